@@ -1,0 +1,154 @@
+"""What is recorded about an array, so that requests are checked without loading it."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from scipy.sparse import csr_array, issparse
+
+from genbound.fields import Model
+
+Values: TypeAlias = "NDArray[Any] | csr_array[Any, tuple[int, int]]"
+
+MOST_LABELS = 1000
+LONGEST_LABEL = 256
+MOST_AXES = 4
+_BLOCK = 1 << 16
+
+
+class ArrayInfo(Model):
+    shape: list[int]
+    dtype: str = Field(description="A numpy type name, or `text`.")
+    sparse: bool = False
+    digest: str = Field(description="A hash of the shape and the values, whatever their type.")
+    finite: bool = True
+    integral: bool = False
+    minimum: float | None = None
+    maximum: float | None = None
+    largest_row_norm: float | None = Field(None, description="Of a matrix.")
+    longest_row: int | None = Field(None, description="The row that has that norm, from 0.")
+    label_counts: dict[str, int] | None = Field(
+        None, description=f"Of a vector of text or whole numbers with at most {MOST_LABELS} values."
+    )
+
+
+def admit(values: Any) -> Values:
+    """Return `values` in a form that can be stored, or raise ValueError with the reason."""
+    if issparse(values):
+        return _admit_sparse(values)
+    array = np.asarray(values)
+    if not 1 <= array.ndim <= MOST_AXES:
+        raise ValueError(f"an array needs 1 to {MOST_AXES} axes, not {array.ndim}")
+    if array.dtype.kind in "US":
+        if array.ndim != 1 or array.itemsize > 4 * LONGEST_LABEL:
+            raise ValueError(f"text must be one list of labels of up to {LONGEST_LABEL} characters")
+        return array.astype(str, copy=False)
+    return _admit_numbers(array)
+
+
+def _admit_sparse(values: Any) -> Values:
+    if values.ndim != 2:
+        raise ValueError("a sparse array needs 2 axes")
+    matrix: csr_array[Any, tuple[int, int]] = csr_array(values)
+    matrix.check_format()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    matrix.data = _admit_numbers(matrix.data)
+    return matrix
+
+
+def _admit_numbers(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise ValueError(f"the type {array.dtype} is not supported; save real numbers or text")
+    wide_integers = array.dtype.kind in "iu" and array.itemsize == 8 and array.size
+    if wide_integers and max(-int(array.min()), int(array.max())) > 2**53:
+        raise ValueError("integers beyond 2^53 lose digits as floats; rescale them or send text")
+    if array.dtype.kind == "b":
+        return array.astype(np.uint8)
+    if array.dtype.kind == "f" and array.itemsize == 2:
+        return array.astype(np.float32)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def describe(values: Values) -> ArrayInfo:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+        text = repr(values.tolist()).encode()
+        return ArrayInfo(
+            shape=list(values.shape),
+            dtype="text",
+            digest=hashlib.sha256(text).hexdigest(),
+            label_counts=_label_counts(values),
+        )
+    stored = values if isinstance(values, np.ndarray) else values.data
+    facts: dict[str, Any] = {"finite": True}
+    if stored.size:
+        facts = _value_facts(values, stored)
+    return ArrayInfo(
+        shape=list(values.shape),
+        dtype=values.dtype.name,
+        sparse=issparse(values),
+        digest=_digest(values),
+        **({"minimum": 0.0, "maximum": 0.0, "largest_row_norm": 0.0} | facts),
+    )
+
+
+def dataset_id(arrays: Mapping[str, ArrayInfo]) -> str:
+    listing = repr(sorted((name, info.digest) for name, info in arrays.items()))
+    return hashlib.sha256(listing.encode()).hexdigest()[:32]
+
+
+def _value_facts(values: Values, stored: NDArray[Any]) -> dict[str, Any]:
+    low, high = float(stored.min()), float(stored.max())
+    if not np.isfinite([low, high]).all():
+        return {"finite": False, "minimum": None, "maximum": None, "largest_row_norm": None}
+    if stored.size < np.prod(values.shape, dtype=float):
+        low, high = min(low, 0.0), max(high, 0.0)
+    integral = stored.dtype.kind != "f" or all((b == np.rint(b)).all() for b in _blocks(stored))
+    facts = {"minimum": low, "maximum": high, "integral": integral, "largest_row_norm": None}
+    if values.ndim == 2:
+        facts |= _longest_row(values, max(-low, high))
+    elif values.ndim == 1 and integral and max(-low, high) <= 2**53:
+        return facts | {"label_counts": _label_counts(stored.astype(np.int64))}
+    return facts
+
+
+def _longest_row(matrix: Values, largest: float) -> dict[str, Any]:
+    # Dividing by a power of two is exact, and keeps the squares of extreme values in range.
+    scale = 1.0 if 1e-100 < largest < 1e100 else float(np.ldexp(0.5, np.frexp(largest)[1]))
+    if isinstance(matrix, np.ndarray):
+        scaled = (block if scale == 1 else block / scale for block in _blocks(matrix))
+        squares = np.concatenate([np.einsum("ij,ij->i", block, block) for block in scaled])
+    else:
+        squares = (matrix.astype(np.float64) / scale).power(2).sum(axis=1)
+    row = int(squares.argmax())
+    norm = min(float(np.sqrt(squares[row])) * scale, float(np.finfo(float).max))
+    return {"largest_row_norm": norm, "longest_row": row}
+
+
+def _label_counts(labels: NDArray[Any]) -> dict[str, int] | None:
+    names, counts = np.unique(labels, return_counts=True)
+    if len(names) > MOST_LABELS:
+        return None
+    return dict(zip(map(str, names.tolist()), counts.tolist(), strict=True))
+
+
+def _digest(values: Values) -> str:
+    digest = hashlib.sha256(repr((values.shape, issparse(values))).encode())
+    dense = isinstance(values, np.ndarray)
+    for part in [values] if dense else [values.indptr, values.indices, values.data]:  # type: ignore[union-attr]
+        for block in _blocks(np.asarray(part)):
+            # Adding zero turns −0 into 0.
+            digest.update((block + 0.0).data)
+    return digest.hexdigest()
+
+
+def _blocks(array: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
+    """Runs of whole rows as C-ordered float64, small enough to stay in the processor's cache."""
+    if array.size:
+        rows = max(1, _BLOCK * len(array) // array.size)
+        for start in range(0, len(array), rows):
+            yield np.ascontiguousarray(array[start : start + rows], dtype=np.float64)

@@ -1,0 +1,1 @@
+"""One module a bound, named after it; each declares `operation`."""

@@ -1,0 +1,49 @@
+"""Finds operations by name. A module is imported only when its operation is asked for."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal, TypeAlias
+
+from genbound.errors import NotFound
+from genbound.operation import BoundOperation, Experiment, Progress, no_progress
+from genbound.results import Bound
+
+Family: TypeAlias = Literal["bounds", "experiments"]
+
+
+@cache
+def names(family: Family) -> list[str]:
+    modules = pkgutil.iter_modules(import_module(f"genbound.{family}").__path__)
+    return sorted(module.name.replace("_", "-") for module in modules)
+
+
+def _find(family: Family, name: str) -> Any:
+    if name not in names(family):
+        raise NotFound(
+            f"none of the {family} has that name; use one of: {', '.join(names(family))}"
+        )
+    return import_module(f"genbound.{family}.{name.replace('-', '_')}").operation
+
+
+@cache
+def find_bound(name: str) -> BoundOperation[Any]:
+    operation: BoundOperation[Any] = _find("bounds", name)
+    return operation
+
+
+@cache
+def find_experiment(name: str) -> Experiment[Any, Any]:
+    operation: Experiment[Any, Any] = _find("experiments", name)
+    return operation
+
+
+def bound(name: str, /, **fields: Any) -> Bound:
+    """Evaluate a bound in this process: `bound("test-set", n=10_000, errors=84)`."""
+    operation = find_bound(name)
+    return operation.evaluate(operation.request.parse(fields))
+
+
+def run(name: str, /, progress: Progress = no_progress, **fields: Any) -> Any:
+    """Run an experiment in this process, on arrays in memory, and return its typed result."""
+    return find_experiment(name).run_here(fields, progress)

@@ -1,0 +1,104 @@
+"""The exception tree. Each class is one kind of RFC 9457 problem."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, Field
+
+
+class FieldFault(BaseModel):
+    field: str = Field(description="The path of the field at fault, such as `train.x`.")
+    message: str = Field(description="What is wrong with it, and the cure.")
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document."""
+
+    type: str = Field(description="A stable name for this kind of problem.")
+    title: str
+    status: int
+    detail: str = Field(description="The cause and the cure.")
+    errors: list[FieldFault] = []
+
+
+class GenboundError(Exception):
+    status: ClassVar[int] = 500
+    title: ClassVar[str] = "Internal error"
+
+    def __init__(self, detail: str, faults: Iterable[FieldFault] = ()) -> None:
+        super().__init__(detail)
+        self.faults = list(faults)
+
+    @classmethod
+    def problem_type(cls) -> str:
+        return "urn:genbound:" + cls.title.lower().replace(" ", "-")
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(
+            type=self.problem_type(),
+            title=self.title,
+            status=self.status,
+            detail=str(self),
+            errors=self.faults,
+        )
+
+
+class InvalidInput(GenboundError, ValueError):
+    """A request that cannot be served as written. `message` gives the cause and the cure."""
+
+    status = 422
+    title = "Invalid input"
+
+    def __init__(self, field: str, message: str, others: Iterable[FieldFault] = ()) -> None:
+        faults = [FieldFault(field=field, message=message), *others]
+        super().__init__("; ".join(f"{each.field}: {each.message}" for each in faults), faults)
+
+    @classmethod
+    def from_validation(
+        cls, errors: Iterable[Mapping[str, Any]], known: Iterable[str] = ()
+    ) -> "InvalidInput":
+        """Restate pydantic's errors, without echoing the caller's data."""
+        first, *others = (_fault(error, known) for error in list(errors)[:20])
+        return cls(first.field, first.message, others)
+
+
+def _fault(error: Mapping[str, Any], known: Iterable[str]) -> FieldFault:
+    cause = error.get("ctx", {}).get("error")
+    path = [str(part)[:100] for part in error["loc"]]
+    message = error["msg"].removeprefix("Value error, ")
+    if isinstance(cause, InvalidInput):
+        path, message = [*path, cause.faults[0].field], cause.faults[0].message
+    elif error["type"] == "extra_forbidden":
+        choices = ", ".join(known) if len(path) == 1 else ""
+        message = "unknown field; remove it" + (f" or use one of: {choices}" if choices else "")
+    elif error["type"] == "missing":
+        message = "this field is required; add it"
+    return FieldFault(field=".".join(path) or "body", message=message)
+
+
+class NumericalError(GenboundError, ArithmeticError):
+    """The arithmetic could not reach an answer that is safe to report."""
+
+    status = 422
+    title = "Numerical trouble"
+
+
+class NotFound(GenboundError, LookupError):
+    status = 404
+    title = "Not found"
+
+
+class Conflict(GenboundError):
+    status = 409
+    title = "Conflict"
+
+
+class TooLarge(GenboundError):
+    status = 413
+    title = "Too large"
+
+
+class Unavailable(GenboundError):
+    status = 503
+    title = "Unavailable"

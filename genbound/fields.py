@@ -1,0 +1,43 @@
+"""The base of every request and answer, and the number types of their fields."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, ValidationError
+
+from genbound.errors import InvalidInput
+
+
+class Model(BaseModel):
+    """Refuses unknown fields, NaN and infinities."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, validate_default=True, defer_build=True
+    )
+
+    @classmethod
+    def parse(cls, fields: Any) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InvalidInput.from_validation(error.errors(), cls.model_fields) from None
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, bool | str):
+        raise ValueError("give a whole number, without quotes")
+    return value
+
+
+# An Integer may be written 1e6. Every one is exact as a float. To narrow one of these types,
+# write `Annotated[Count, Field(le=10)]`: a limit in `= Field(...)` loses to the type's own.
+Integer = Annotated[int, Field(ge=-(2**53), le=2**53), BeforeValidator(_whole)]
+Natural = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_whole)]
+Count = Annotated[int, Field(ge=1, le=2**53), BeforeValidator(_whole)]
+Real = Annotated[float, Strict()]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Probability = Annotated[Real, Field(ge=0, le=1)]
+Delta = Annotated[
+    Real, Field(gt=0, lt=1, description="The chance that the statement is allowed to fail.")
+]
+Seed = Annotated[Natural, Field(description="Fixes every random draw.")]

@@ -1,0 +1,81 @@
+"""The shapes that answers share: a Bound, a Monte Carlo estimate, a curve."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from genbound.fields import Model
+
+
+class Condition(Model):
+    name: str
+    statement: str
+    checked: bool = Field(description="True if checked on the request, false if assumed.")
+    holds: bool | None = Field(description="Null if it is assumed.")
+    cure: str | None = Field(None, description="What would meet a failed condition.")
+
+
+class Alternative(Model):
+    """Another bound that follows from the same inputs."""
+
+    name: str
+    value: float
+    note: str | None = None
+
+
+class Bound(Model):
+    status: Literal["certified", "estimated", "not_applicable"] = Field(
+        description="`certified`: a theorem whose checkable conditions hold. `estimated`: a Monte "
+        "Carlo figure. `not_applicable`: a condition fails, and there is no value."
+    )
+    value: float | None
+    published: float | None = Field(None, description="The figure as the paper prints it.")
+    quantity: str = Field(description="What is bounded, in words.")
+    direction: Literal["upper", "lower"] = "upper"
+    confidence: float | None = Field(
+        None, description="The chance that it holds; null if it holds surely or in expectation."
+    )
+    vacuous: bool | None = Field(None, description="Whether a trivial bound is as good.")
+    standard_error: float | None = None
+    interval: list[float] | None = Field(None, min_length=2, max_length=2)
+    terms: dict[str, float | None] = Field(default_factory=dict)
+    conditions: list[Condition] = Field(default_factory=list)
+    alternatives: list[Alternative] = Field(default_factory=list)
+    source: str
+
+
+class Estimate(Model):
+    """A mean over independent trials."""
+
+    mean: float
+    standard_error: float | None = Field(description="Null if there was one trial.")
+
+
+class Series(Model):
+    label: str
+    x: list[float]
+    y: list[float | None]
+    low: list[float | None] | None = Field(None, description="With `high`, a band around `y`.")
+    high: list[float | None] | None = None
+    dashed: bool = False
+
+
+class Plot(Model):
+    """Curves as data; one renderer draws them all."""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    log_x: bool = False
+    log_y: bool = False
+
+
+class Result(Model):
+    """The base of every experiment's result."""
+
+    summary: str = Field(description="The verdict in plain words.")
+
+    def plots(self) -> dict[str, Plot]:
+        """Curves by name, drawn from plain fields alone: no array is loaded."""
+        return {}
