@@ -1,0 +1,51 @@
+"""What every benchmark shares: the row it reports, the clock and the data."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One piece of work done by genbound and by a baseline. Smaller figures are better."""
+
+    work: str
+    ours: float
+    baseline: str
+    theirs: float
+    # Whether the two answers agree; None if there is nothing to compare.
+    agrees: bool | None
+    # The least acceptable `ratio`.
+    target: float | None = None
+    unit: str = "s"
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+
+def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
+    """The median wall time of `work`, and its last answer. Warm it up first."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        answer = work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), answer
+
+
+def load(data: Path, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The unit-norm rows and the labels of `usps-train`, `mnist-test` and so on."""
+    with np.load(data / f"{name}.npz") as arrays:
+        rows, labels = arrays["x"].astype(np.float64), arrays["y"].astype(np.int64)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows, labels
