@@ -7,11 +7,30 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, Vali
 from genbound.errors import InvalidInput
 
 
+_LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+
+
+def _spell_limits(schema: Any) -> None:
+    """Pydantic leaves a limit that follows a validator under its own name, such as `le`."""
+    if isinstance(schema, dict):
+        for ours, standard in _LIMITS.items():
+            if isinstance(schema.get(ours), int | float):
+                schema[standard] = schema.pop(ours)
+        schema = list(schema.values())
+    for child in schema if isinstance(schema, list) else ():
+        _spell_limits(child)
+
+
 class Model(BaseModel):
     """Refuses unknown fields, NaN and infinities."""
 
     model_config = ConfigDict(
-        extra="forbid", allow_inf_nan=False, frozen=True, validate_default=True, defer_build=True
+        extra="forbid",
+        allow_inf_nan=False,
+        frozen=True,
+        validate_default=True,
+        defer_build=True,
+        json_schema_extra=_spell_limits,
     )
 
     @classmethod
