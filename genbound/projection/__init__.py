@@ -1,0 +1,1 @@
+"""Random projection and quantization: the scheme, the convex problems and the tracing attack."""
