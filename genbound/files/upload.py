@@ -1,0 +1,135 @@
+"""What a caller may say about a file, and what reading it gives back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from genbound.array_info import Values
+from genbound.errors import InvalidInput, TooLarge
+from genbound.fields import Model
+
+_DELIMITER_NAMES = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "whitespace": " ",
+    "pipe": "|",
+}
+
+
+class ReadOptions(Model):
+    """How to read a file. Whatever is left out is detected."""
+
+    label: str | None = Field(
+        None,
+        max_length=256,
+        description="The column that becomes `y`: its name, or its position counted from 0 (-1 is "
+        "the last). `none` if there are no labels. A table without a header must give it.",
+    )
+    delimiter: str | None = Field(
+        None,
+        description="What separates the cells: one character, or `comma`, `semicolon`, `tab`, "
+        "`pipe` or `space` (any run of blanks).",
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    skip_rows: int | None = Field(
+        None, ge=0, le=10**6, description="How many lines to pass over at the top of the file."
+    )
+    header: bool | None = Field(None, description="Whether the first row names the columns.")
+    drop: str | None = Field(
+        None,
+        max_length=10_000,
+        description="Columns to leave out, by name or position, separated by commas.",
+    )
+    format: Literal["table", "libsvm"] | None = Field(
+        None, description="What a text file holds, if its first lines do not tell."
+    )
+    features: int | None = Field(
+        None,
+        ge=1,
+        lt=2**31,
+        description="LIBSVM: the number of columns, for a file that never uses the last ones.",
+    )
+    first_index: int | None = Field(
+        None, ge=0, le=1, description="LIBSVM: the index of the first column, 0 or 1."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _omit_blank_fields(cls, fields: Any) -> Any:
+        """A browser sends an untouched form field as the empty string."""
+        if isinstance(fields, dict):
+            return {name: value for name, value in fields.items() if value != ""}
+        return fields
+
+    @field_validator("label", "drop", mode="before")
+    @classmethod
+    def _spell_columns(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return ",".join(map(str, value))
+        return str(value) if isinstance(value, int) else value
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        value = _DELIMITER_NAMES.get(value.lower(), value)
+        if len(value) != 1 or not value.isascii() or value.isalnum() or value in '\0\r\n".+-':
+            raise ValueError("give one punctuation mark, or comma, semicolon, tab, pipe or space")
+        return value
+
+    def allow_only(self, *names: str, kind: str) -> None:
+        """Refuse an option that would otherwise be ignored."""
+        for name, value in self:
+            if value is not None and name not in names:
+                raise InvalidInput(name, f"does not apply to {kind}; leave it out")
+
+
+@dataclass(frozen=True)
+class ReadLimits:
+    """The most that a file may unpack to, and the most that its arrays may take in memory."""
+
+    unpacked_bytes: int = 2**31
+    array_bytes: int = 2**30
+
+    def check_unpacked(self, size: int) -> None:
+        if size > self.unpacked_bytes:
+            raise TooLarge(
+                f"the file unpacks to more than the limit of {self.unpacked_bytes:,} bytes; "
+                "upload fewer rows, or have the limit on unpacked size raised"
+            )
+
+    def check_arrays(self, size: int) -> None:
+        if size > self.array_bytes:
+            raise TooLarge(
+                f"the file's arrays need more than the limit of {self.array_bytes:,} bytes; upload "
+                "fewer rows or a narrower number type, or have the limit on array size raised"
+            )
+
+
+class Reading(Model):
+    """How a file was read. What does not apply to its format is null."""
+
+    format: Literal["npy", "npz", "sparse-npz", "table", "parquet", "libsvm"]
+    compression: Literal["gzip", "bzip2", "xz", "zip"] | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = Field(None, description="Lines passed over at the top of the file.")
+    label: str | None = Field(None, description="The column that became `y`.")
+    columns: list[str] | None = Field(
+        None, description="The names of the columns of `x`, up to the first 1,000."
+    )
+    dropped: list[str] = Field(default_factory=list, description="Columns that were left out.")
+    first_index: int | None = Field(None, description="LIBSVM: the index of the first column.")
+    notes: list[str] = Field(default_factory=list, description="Every other decision, in words.")
+
+
+@dataclass(frozen=True)
+class Upload:
+    arrays: dict[str, Values]
+    reading: Reading

@@ -1,0 +1,174 @@
+"""Draws a Plot as SVG or PNG. Every picture that the project serves comes from here."""
+
+import io
+import textwrap
+import threading
+import warnings
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genbound.results import Plot, Series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+PlotFormat = Literal["svg", "png"]
+MEDIA_TYPES: dict[PlotFormat, str] = {"svg": "image/svg+xml", "png": "image/png"}
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers, without the pale yellow.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
+_MARKERS = "os^DvPX"
+_MOST_MARKED_POINTS = 30
+_MOST_LEGEND_ENTRIES = 36
+# matplotlib's tick arithmetic overflows near the ends of the floating-point range.
+_LARGEST = 1e150
+_STYLE = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#888888",
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlepad": 10,
+    "axes.titlesize": 12,
+    "axes.titleweight": "bold",
+    "font.size": 10,
+    "grid.color": "#e6e6e6",
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "genbound",
+    "text.parse_math": False,
+    "xtick.color": "#555555",
+    "ytick.color": "#555555",
+}
+# matplotlib's settings and font caches belong to the whole process.
+_DRAWING = threading.Lock()
+
+
+def render(plot: Plot, format: PlotFormat) -> bytes:
+    """The same plot always gives the same bytes."""
+    from matplotlib import style
+
+    picture = io.BytesIO()
+    with _DRAWING, style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        metadata = {"Date": None, "Creator": None} if format == "svg" else {"Software": None}
+        _figure(plot).savefig(picture, format=format, dpi=150, metadata=metadata)
+    return picture.getvalue()
+
+
+def _figure(plot: Plot) -> "Figure":
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.2, 4.4), layout="constrained")
+    axes = figure.subplots()
+    log_x = plot.log_x and any(x > 0 for series in plot.series for x in series.x)
+    log_y = plot.log_y and any((y or 0) > 0 for series in plot.series for y in series.y)
+    hidden = sum(_draw(axes, each, i, log_x, log_y) for i, each in enumerate(plot.series))
+    _scale(axes, log_x, log_y)
+    axes.set_title(_wrapped(plot.title, 62, lines=3))
+    axes.set_ylabel(_wrapped(plot.y_label, 46, lines=2))
+    note = f"\n({hidden} point{'s' * (hidden > 1)} outside this scale not shown)" if hidden else ""
+    axes.set_xlabel(_wrapped(plot.x_label, 85, lines=2) + note)
+    if not any(np.isfinite(line.get_xydata()).all(axis=1).any() for line in axes.lines):
+        axes.text(0.5, 0.5, "No values to show", ha="center", transform=axes.transAxes)
+    _legend(figure, axes, plot.series)
+    return figure
+
+
+def _draw(axes: "Axes", series: Series, index: int, log_x: bool, log_y: bool) -> int:
+    """Draw one series, and count its points that the axes cannot show."""
+    x, y = (_numbers(values, len(series.x)) for values in (series.x, series.y))
+    shown = _showable(x, log_x) & _showable(y, log_y)
+    colour = _COLOURS[index % len(_COLOURS)]
+    # A point between two gaps has no line through it, and needs a marker to be seen.
+    alone = shown & ~np.r_[False, shown][:-1] & ~np.r_[shown, False][1:]
+    round_of_colours = index // len(_COLOURS)
+    sparse = len(x) <= _MOST_MARKED_POINTS and not series.dashed
+    spaced = (np.arange(len(x)) % max(1, len(x) // 10) == 0) & (round_of_colours > 0)
+    marked = shown & (alone | sparse | spaced)
+    axes.plot(
+        np.where(shown, x, np.nan),
+        np.where(shown, y, np.nan),
+        color=colour,
+        linestyle="--" if series.dashed else "-",
+        linewidth=1.4 if series.dashed else 1.8,
+        marker=_MARKERS[round_of_colours % len(_MARKERS)] if marked.any() else "",
+        markerfacecolor="white" if round_of_colours % 2 else colour,
+        markersize=4.5,
+        markevery=marked.tolist() or None,
+    )
+    if series.low is not None and series.high is not None:
+        low, high = _numbers(series.low, len(x)), _numbers(series.high, len(x))
+        kept = _showable(x, log_x) & _showable(high, log_y) & _showable(low, False)
+        x, low, high = (np.where(kept, values, np.nan) for values in (x, low, high))
+        axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+        if (bars := alone & kept).any():
+            axes.vlines(x[bars], low[bars], high[bars], color=colour, alpha=0.5)
+    return int((~shown & ~np.isnan(y)).sum())
+
+
+def _numbers(values: list[Any], length: int) -> NDArray[np.float64]:
+    """Exactly `length` floats, with NaN for what is missing."""
+    return np.array((values + [None] * length)[:length], dtype=np.float64)
+
+
+def _showable(values: NDArray[np.float64], log: bool) -> NDArray[np.bool]:
+    return (values >= (1 / _LARGEST if log else -_LARGEST)) & (values <= _LARGEST)
+
+
+def _scale(axes: "Axes", log_x: bool, log_y: bool) -> None:
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+    if log_x:
+        axes.set_xscale("log")
+    if log_y:
+        axes.set_yscale("log")
+    for axis, log in [(axes.xaxis, log_x), (axes.yaxis, log_y)]:
+        if log:
+            decades = float(np.ptp(np.log10(axis.get_view_interval())))
+            if decades < 2.5:
+                steps = LogLocator(subs=(1, 2, 5))
+                axis.set_major_locator(steps if decades > 1 else MaxNLocator(6))
+            # The default labels of a log axis are mathtext, which is switched off.
+            axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
+            axis.set_minor_formatter(NullFormatter())
+    x = np.concatenate([[], *(line.get_xdata() for line in axes.lines)])
+    if not log_x and np.nansum(x % 1) == 0 and len(np.unique(x[~np.isnan(x)])) > 2:
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def _tick(value: float) -> str:
+    if 1e-4 <= value < 1e6:
+        return f"{value:,.8g}"
+    return np.format_float_scientific(value, 6, trim="-", exp_digits=1).replace("+", "")
+
+
+def _legend(figure: "Figure", axes: "Axes", series: list[Series]) -> None:
+    """Below the axes, where it covers no curve. The figure grows to make room."""
+    from matplotlib.lines import Line2D
+
+    entries = [
+        (line, _wrapped(each.label, 85, lines=1))
+        for line, each in zip(axes.lines, series, strict=True)
+        if each.label
+    ]
+    if (more := len(entries) - _MOST_LEGEND_ENTRIES) > 0:
+        entries[_MOST_LEGEND_ENTRIES - 1 :] = [(Line2D([], [], ls=""), f"and {more + 1} more")]
+    if entries:
+        lines, labels = zip(*entries, strict=True)
+        columns = min(len(labels), 5, max(1, 96 // (max(map(len, labels)) + 9)))
+        figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(labels) // columns))
+        figure.legend(lines, labels, loc="outside lower center", ncols=columns)
+
+
+def _wrapped(text: str, width: int, lines: int) -> str:
+    """Text of bounded size, without the control characters that XML forbids."""
+    printable = "".join(c if c.isprintable() else " " for c in text[: 2 * width * lines])
+    wrapped = textwrap.wrap(printable, width)
+    return "\n".join(wrapped[:lines]) + ("…" if len(wrapped) > lines else "")
