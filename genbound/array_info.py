@@ -28,6 +28,7 @@ class ArrayInfo(Model):
     integral: bool = False
     minimum: float | None = None
     maximum: float | None = None
+    norm: float | None = Field(None, description="The Euclidean norm of all the entries.")
     largest_row_norm: float | None = Field(None, description="Of a matrix.")
     longest_row: int | None = Field(None, description="The row that has that norm, from 0.")
     label_counts: dict[str, int] | None = Field(
@@ -92,7 +93,7 @@ def describe(values: Values) -> ArrayInfo:
         dtype=values.dtype.name,
         sparse=issparse(values),
         digest=_digest(values),
-        **({"minimum": 0.0, "maximum": 0.0, "largest_row_norm": 0.0} | facts),
+        **({"minimum": 0.0, "maximum": 0.0, "norm": 0.0, "largest_row_norm": 0.0} | facts),
     )
 
 
@@ -104,29 +105,34 @@ def dataset_id(arrays: Mapping[str, ArrayInfo]) -> str:
 def _value_facts(values: Values, stored: NDArray[Any]) -> dict[str, Any]:
     low, high = float(stored.min()), float(stored.max())
     if not np.isfinite([low, high]).all():
-        return {"finite": False, "minimum": None, "maximum": None, "largest_row_norm": None}
+        return {"finite": False} | dict.fromkeys(["minimum", "maximum", "norm", "largest_row_norm"])
     if stored.size < np.prod(values.shape, dtype=float):
         low, high = min(low, 0.0), max(high, 0.0)
     integral = stored.dtype.kind != "f" or all((b == np.rint(b)).all() for b in _blocks(stored))
     facts = {"minimum": low, "maximum": high, "integral": integral, "largest_row_norm": None}
-    if values.ndim == 2:
-        facts |= _longest_row(values, max(-low, high))
-    elif values.ndim == 1 and integral and max(-low, high) <= 2**53:
+    facts |= _norms(values, max(-low, high))
+    if values.ndim == 1 and integral and max(-low, high) <= 2**53:
         return facts | {"label_counts": _label_counts(stored.astype(np.int64))}
     return facts
 
 
-def _longest_row(matrix: Values, largest: float) -> dict[str, Any]:
+def _norms(values: Values, largest: float) -> dict[str, Any]:
     # Dividing by a power of two is exact, and keeps the squares of extreme values in range.
     scale = 1.0 if 1e-100 < largest < 1e100 else float(np.ldexp(0.5, np.frexp(largest)[1]))
-    if isinstance(matrix, np.ndarray):
-        scaled = (block if scale == 1 else block / scale for block in _blocks(matrix))
-        squares = np.concatenate([np.einsum("ij,ij->i", block, block) for block in scaled])
+    if isinstance(values, np.ndarray):
+        scaled = (block if scale == 1 else block / scale for block in _blocks(values))
+        rows = (block.reshape(len(block) if values.ndim == 2 else 1, -1) for block in scaled)
+        squares = np.concatenate([np.einsum("ij,ij->i", block, block) for block in rows])
     else:
-        squares = (matrix.astype(np.float64) / scale).power(2).sum(axis=1)
+        squares = (values.astype(np.float64) / scale).power(2).sum(axis=1)
     row = int(squares.argmax())
-    norm = min(float(np.sqrt(squares[row])) * scale, float(np.finfo(float).max))
-    return {"largest_row_norm": norm, "longest_row": row}
+    norm, longest = (
+        min(float(np.sqrt(square)) * scale, float(np.finfo(float).max))
+        for square in (squares.sum(), squares[row])
+    )
+    return {"norm": norm} | (
+        {"largest_row_norm": longest, "longest_row": row} if values.ndim == 2 else {}
+    )
 
 
 def _label_counts(labels: NDArray[Any]) -> dict[str, int] | None:
