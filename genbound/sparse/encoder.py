@@ -5,16 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from genbound.errors import InvalidInput, NumericalError
 from genbound.operation import Progress, no_progress
-from genbound.sparse import active_set, least_distance, products
-from genbound.sparse.lanes import aligned_zeros, padded
-from genbound.sparse.products import Floats
+from genbound.sparse.model import Floats
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,9 @@ def _frozen(rows: Any) -> Floats:
 
 class Encoder:
     def __init__(self, dictionary: Any, l1: float, l2: float = 0.0) -> None:
+        from genbound.sparse import products
+        from genbound.sparse.lanes import aligned_zeros, padded
+
         self.atoms, self.l1, self.l2 = _frozen(dictionary), float(l1), float(l2)
         count, dimension = self.atoms.shape
         self._panels = products.as_panels(self.atoms)
@@ -51,6 +51,9 @@ class Encoder:
         self._longest = math.sqrt(self.gram.diagonal().max())
 
     def _chunk(self, samples: Any, first: int) -> Any:
+        from genbound.sparse import active_set, least_distance, products
+        from genbound.sparse.lanes import aligned_zeros
+
         rows = _frozen(samples[first : first + 960])
         count, dimension = self.atoms.shape
         capacity = count if self.l2 else min(count, dimension)
@@ -115,6 +118,8 @@ class Encoder:
     def encode(
         self, samples: Any, *, threads: int | None = None, progress: Progress = no_progress
     ) -> Encoding:
+        import numba
+
         samples = samples if issparse(samples) else np.asarray(samples)
         if samples.ndim != 2 or samples.shape[1] != self.atoms.shape[1]:
             raise InvalidInput("samples", "must be a matrix with as many columns as the dictionary")
