@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
 
 from genbound.operation import Part, Progress
 from genbound.results import Estimate
@@ -26,7 +25,8 @@ def trial_generator(seed: int, stream: str, trial: int = 0) -> np.random.Generat
 def trial_shards(trials: int, seconds_per_trial: float) -> list[range]:
     """The trials' indices, in order, in nearly equal runs that are each worth a worker's while."""
     wanted = math.ceil(min(trials * seconds_per_trial / SHARD_SECONDS, MOST_SHARDS))
-    count = max(1, min(wanted, trials))
+    # An odd few would leave one of two workers idle at the end.
+    count = max(1, min(wanted + wanted % 2 if wanted > 1 else 1, trials))
     return [range(*ends) for ends in pairwise(trials * i // count for i in range(count + 1))]
 
 
@@ -60,6 +60,8 @@ def interval(samples: ArrayLike, delta: float = 0.05) -> list[float] | None:
     side of a skewed figure. So that side is stretched by Hall's transformation (1992, "On the
     removal of skewness by transformation"). The level is approximate: this certifies nothing.
     """
+    from scipy.special import stdtrit
+
     values = np.asarray(samples, dtype=np.float64)
     count, centre = len(values), estimate(values)
     if centre.standard_error is None:
@@ -72,6 +74,23 @@ def interval(samples: ArrayLike, delta: float = 0.05) -> list[float] | None:
         centre.mean - _reach(quantile, -lean) * centre.standard_error,
         centre.mean + _reach(quantile, lean) * centre.standard_error,
     ]
+
+
+def linearised(figure: Callable[..., float], *columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Stand-in samples, one a trial, for `figure` of the columns' means (the delta method).
+
+    Their mean is that figure, and their `estimate` and `interval` carry its error. No column may
+    be negative. Each slope is a secant over one standard error, so a kink does no harm.
+    """
+    means = [float(column.mean()) for column in columns]
+    samples = np.full(len(columns[0]), figure(*means))
+    for i, column in enumerate(columns):
+        step = estimate(column).standard_error or 0.0
+        low, high = max(means[i] - step, 0.0), means[i] + step
+        if high > low:
+            below, above = (figure(*means[:i], end, *means[i + 1 :]) for end in (low, high))
+            samples += (above - below) * ((column - means[i]) / (high - low))
+    return samples
 
 
 def _reach(quantile: float, lean: float) -> float:

@@ -21,17 +21,29 @@ class Scheme:
 
     def zeroes(self, projected: NDArray[np.float64]) -> bool:
         """Whether the clip replaces `projected`, which is Θᵀw, by zero."""
-        return not np.linalg.norm(projected) <= self.clip
+        return not self._keeps(projected).all()
 
-    def draw_noise(self, generator: np.random.Generator) -> NDArray[np.float64]:
-        """V, uniform in the solid ball of radius ν."""
+    def clipped(self, projected: NDArray[np.float64]) -> NDArray[np.float64]:
+        """U: each row of `projected`, or zero (not rescaled) if its norm exceeds c."""
+        return np.where(self._keeps(projected), projected, 0.0)
+
+    def draw_noise(self, generator: np.random.Generator, *rows: int) -> NDArray[np.float64]:
+        """V, uniform in the solid ball of radius ν: one draw, or `rows` of them."""
         # Any d coordinates of a point uniform on a sphere in d + 2 dimensions fill the ball evenly.
-        point = generator.standard_normal(self.subspace + 2)
-        return point[:-2] * (self.noise / float(np.linalg.norm(point)))
+        points = generator.standard_normal((*rows, self.subspace + 2))
+        return points[..., :-2] * (self.noise / row_norms(points))
 
     def quantize(
         self, projected: NDArray[np.float64], generator: np.random.Generator
     ) -> NDArray[np.float64]:
-        """Ŵ = U + V, where U is `projected`, or zero (not rescaled) if its norm exceeds c."""
-        noise = self.draw_noise(generator)
-        return noise if self.zeroes(projected) else projected + noise
+        """Ŵ = U + V for each row of `projected`."""
+        return self.clipped(projected) + self.draw_noise(generator, *projected.shape[:-1])
+
+    def _keeps(self, projected: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return row_norms(projected) <= self.clip
+
+
+def row_norms(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The norms along the last axis, which is kept so that they divide `rows`."""
+    norms: NDArray[np.float64] = np.sqrt(np.vecdot(rows, rows))[..., None]
+    return norms
