@@ -226,6 +226,8 @@ class Dataset(_Referable, Mapping[str, Array]):
         if name not in self:
             raise InvalidInput(field, f"needs an array `{name}`, but has {sorted(self)}")
         array = self[name].as_kind(kind)
+        # Described on the original, an inline array is hashed once rather than at every call.
+        array._info = self[name].info
         array.check(f"{field}.{name}")
         return array
 
