@@ -5,7 +5,6 @@ import math
 import re
 import warnings
 import zipfile
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -15,24 +14,43 @@ from scipy.sparse import load_npz
 
 from genbound.arrays import NAME_PATTERN
 from genbound.errors import InvalidInput
+from genbound.files.columns import MOST_COLUMNS, Columns, assign_roles
+from genbound.files.source import Source
 from genbound.files.upload import Reading, ReadLimits, ReadOptions, Upload
 
 MOST_ARRAYS = 64
 _LONGEST_HEADER = 1 << 14
 
 
-def read_npy(path: Path, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_npy(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
     options.allow_only("label", "drop", kind="an npy file")
-    with path.open("rb") as stream:
-        limits.check_arrays(_declared_bytes(stream, path.stat().st_size, "the array"))
+    with source.open() as stream:
+        limits.check_arrays(_declared_bytes(stream, source.size, "the array"))
         values = _load(stream)
-    return Upload({"x": values}, Reading(format="npy"))
+    if options.drop is None and (options.label is None or options.unlabelled):
+        return Upload({"x": values}, Reading(format="npy"))
+    return _split(values, options)
 
 
-def read_npz(path: Path, options: ReadOptions, limits: ReadLimits) -> Upload:
-    if (options.label or "").lower() != "none":
-        options.allow_only(kind="an npz file, whose arrays keep their names (`x` and `y`)")
-    with zipfile.ZipFile(path) as archive:
+def _split(values: NDArray[Any], options: ReadOptions) -> Upload:
+    """Take the label and the dropped columns out of a matrix."""
+    if values.ndim != 2 or not 0 < values.shape[1] <= MOST_COLUMNS:
+        raise InvalidInput(
+            "label" if options.drop is None else "drop",
+            f"needs a matrix of 1 to {MOST_COLUMNS:,} columns, but the array has shape "
+            f"{values.shape}; leave it out, and save `x` and `y` in an npz",
+        )
+    roles = assign_roles(Columns(values.shape[1]), options, needs_label=False)
+    arrays = {"x": values.take(roles.features, axis=1)} if roles.features else {}
+    if roles.label is not None:
+        arrays["y"] = values[:, roles.label].copy()
+    return Upload(dict(arrays), Reading(format="npy", **roles.report()))
+
+
+def read_npz(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+    harmless = ["label"] if options.unlabelled or options.label == "y" else []
+    options.allow_only(*harmless, kind="an npz file, whose arrays keep their names (`x` and `y`)")
+    with source.open() as packed, zipfile.ZipFile(packed) as archive:
         members = _members(archive)
         limits.check_unpacked(sum(member.file_size for member in members.values()))
         total = 0
@@ -41,12 +59,24 @@ def read_npz(path: Path, options: ReadOptions, limits: ReadLimits) -> Upload:
                 total += _declared_bytes(stream, member.file_size, f"the array `{name}`")
         limits.check_arrays(total)
         if {"format", "shape", "data"} <= members.keys():
-            return _read_sparse(path, set(members), limits)
-        arrays: dict[str, Any] = {}
-        for name, member in members.items():
-            with archive.open(member) as stream:
-                arrays[name] = _load(stream)
-    return Upload(arrays, Reading(format="npz"))
+            arrays = {"x": _read_sparse(source, set(members), limits)}
+            upload = Upload(dict(arrays), Reading(format="sparse-npz"))
+        else:
+            upload = _read_dense(archive, members)
+    if options.label is not None and options.unlabelled == ("y" in upload.arrays):
+        raise InvalidInput("label", f"the file holds {sorted(upload.arrays)}; leave this out")
+    return upload
+
+
+def _read_dense(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> Upload:
+    usual = {"X": "x", "Y": "y"} | ({"arr_0": "x"} if len(members) == 1 else {})
+    renamed = {old: new for old, new in usual.items() if old in members and new not in members}
+    arrays: dict[str, Any] = {}
+    for name, member in members.items():
+        with archive.open(member) as stream:
+            arrays[renamed.get(name, name)] = _load(stream)
+    notes = [f"The array `{old}` is named `{new}`." for old, new in renamed.items()]
+    return Upload(arrays, Reading(format="npz", notes=notes))
 
 
 def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
@@ -87,8 +117,8 @@ def _declared_bytes(stream: IO[bytes], stored: int, what: str) -> int:
             f"{what} should take {size:,} bytes for its shape, but has {stored - head.tell():,}: "
             "the file is truncated or damaged, or was saved to twice; save it again",
         )
-    # Bytes become text of four bytes a character.
-    return size * (4 if dtype.kind == "S" else 1)
+    # Bytes become text of four bytes a character, and half floats become single.
+    return size * {"S": 4, "e": 2}.get(dtype.char, 1)
 
 
 def _load(stream: IO[bytes]) -> NDArray[Any]:
@@ -98,11 +128,12 @@ def _load(stream: IO[bytes]) -> NDArray[Any]:
         return np.atleast_1d(npy.read_array(stream, allow_pickle=False))
 
 
-def _read_sparse(path: Path, names: set[str], limits: ReadLimits) -> Upload:
+def _read_sparse(source: Source, names: set[str], limits: ReadLimits) -> Any:
     parts = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"}
     if others := sorted(names - parts - {"_is_array"}):
         raise InvalidInput("file", f"holds a sparse matrix and also {others}; upload them apart")
-    matrix: Any = load_npz(path)
+    with source.open() as stream:
+        matrix: Any = load_npz(stream)
     # An index per row is stored, and a single row must fit when it is made dense.
     limits.check_arrays(8 * max(matrix.shape))
     limits.check_arrays(matrix.data.size * (matrix.data.itemsize + 4) + 4 * matrix.shape[0])
@@ -111,4 +142,4 @@ def _read_sparse(path: Path, names: set[str], limits: ReadLimits) -> Upload:
         if (np.diff(matrix.indptr) < 0).any():
             raise ValueError("the index pointers decrease")
         matrix.check_format(full_check=True)
-    return Upload({"x": matrix}, Reading(format="sparse-npz"))
+    return matrix

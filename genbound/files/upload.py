@@ -1,5 +1,6 @@
 """What a caller may say about a file, and what reading it gives back."""
 
+import io
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,6 +19,9 @@ _DELIMITER_NAMES = {
     "whitespace": " ",
     "pipe": "|",
 }
+_THOUSANDS_NAMES = {"comma": ",", "point": ".", "space": " ", "apostrophe": "'"}
+
+Compression = Literal["gzip", "bzip2", "xz", "zip"]
 
 
 class ReadOptions(Model):
@@ -35,14 +39,35 @@ class ReadOptions(Model):
         "`pipe` or `space` (any run of blanks).",
     )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    thousands: str | None = Field(
+        None,
+        description="The mark between groups of digits: `comma`, `point`, `space` or `apostrophe`. "
+        "It is never guessed.",
+    )
     skip_rows: int | None = Field(
         None, ge=0, le=10**6, description="How many lines to pass over at the top of the file."
+    )
+    skip_footer: int | None = Field(
+        None, ge=0, le=10**6, description="How many rows to leave out at the end, such as totals."
     )
     header: bool | None = Field(None, description="Whether the first row names the columns.")
     drop: str | None = Field(
         None,
         max_length=10_000,
         description="Columns to leave out, by name or position, separated by commas.",
+    )
+    keep: str | None = Field(
+        None,
+        max_length=10_000,
+        description="Columns that are features although they look like an index or an id.",
+    )
+    similar_labels: Literal["merge", "keep"] | None = Field(
+        None, description="What to do with labels such as `Cat` and `cat`."
+    )
+    encoding: str | None = Field(
+        None,
+        max_length=40,
+        description="The text encoding, such as `cp1252`, if it is not UTF-8, UTF-16 or UTF-32.",
     )
     format: Literal["table", "libsvm"] | None = Field(
         None, description="What a text file holds, if its first lines do not tell."
@@ -65,7 +90,7 @@ class ReadOptions(Model):
             return {name: value for name, value in fields.items() if value != ""}
         return fields
 
-    @field_validator("label", "drop", mode="before")
+    @field_validator("label", "drop", "keep", mode="before")
     @classmethod
     def _spell_columns(cls, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -81,6 +106,27 @@ class ReadOptions(Model):
         if len(value) != 1 or not value.isascii() or value.isalnum() or value in '\0\r\n".+-':
             raise ValueError("give one punctuation mark, or comma, semicolon, tab, pipe or space")
         return value
+
+    @field_validator("thousands")
+    @classmethod
+    def _grouping_mark(cls, value: str | None) -> str | None:
+        value = value and _THOUSANDS_NAMES.get(value.lower(), value)
+        if value not in (None, *_THOUSANDS_NAMES.values()):
+            raise ValueError("give comma, point, space or apostrophe")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _text_encoding(cls, value: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(b"\xff" * 4), value or "utf-8", "replace").read()
+        except (LookupError, ValueError):
+            raise ValueError("give a text encoding such as cp1252, utf-16-le or gbk") from None
+        return value
+
+    @property
+    def unlabelled(self) -> bool:
+        return (self.label or "").strip().lower() == "none"
 
     def allow_only(self, *names: str, kind: str) -> None:
         """Refuse an option that would otherwise be ignored."""
@@ -115,11 +161,14 @@ class Reading(Model):
     """How a file was read. What does not apply to its format is null."""
 
     format: Literal["npy", "npz", "sparse-npz", "table", "parquet", "libsvm"]
-    compression: Literal["gzip", "bzip2", "xz", "zip"] | None = None
+    compression: Compression | None = None
+    encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    thousands: str | None = None
     header: bool | None = None
     skip_rows: int | None = Field(None, description="Lines passed over at the top of the file.")
+    skip_footer: int | None = Field(None, description="Rows left out at the end of the file.")
     label: str | None = Field(None, description="The column that became `y`.")
     columns: list[str] | None = Field(
         None, description="The names of the columns of `x`, up to the first 1,000."
@@ -133,3 +182,8 @@ class Reading(Model):
 class Upload:
     arrays: dict[str, Values]
     reading: Reading
+
+
+def quoted(text: str) -> str:
+    """A user's text, short and printable, for a message."""
+    return repr(text if len(text) <= 40 else text[:40] + "…")

@@ -1,0 +1,85 @@
+"""Opens an uploaded file, through its compression if it has one."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from genbound.errors import InvalidInput
+from genbound.files.upload import Compression, ReadLimits, quoted
+
+ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+_PACKINGS: list[tuple[Compression, tuple[bytes, ...], Callable[[Path], Any]]] = [
+    ("gzip", (b"\x1f\x8b",), gzip.open),
+    ("bzip2", tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)), bz2.open),
+    ("xz", (b"\xfd7zXZ\0",), lzma.open),
+]
+_HEAD_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Source:
+    """The unpacked bytes of a file. `head` is the first few."""
+
+    open: Callable[[], IO[bytes]]
+    size: int
+    head: bytes
+    compression: Compression | None = None
+
+
+def open_source(path: Path, limits: ReadLimits) -> Source:
+    with path.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    for compression, signatures, unpack in _PACKINGS:
+        if head.startswith(signatures):
+            return _measured(partial(unpack, path), compression, limits)
+    if head.startswith(ZIP_SIGNATURES) and (member := _zipped_file(path, limits)):
+        return _measured(partial(_open_member, path, member), "zip", limits)
+    limits.check_unpacked(size := path.stat().st_size)
+    return Source(partial(path.open, "rb"), size, head)
+
+
+def _measured(
+    unpack: Callable[[], IO[bytes]], compression: Compression, limits: ReadLimits
+) -> Source:
+    """Unpacks once and keeps nothing, so a bomb or a damaged file is refused in constant memory."""
+    with unpack() as stream:
+        head = stream.read(_HEAD_BYTES)
+        size = len(head)
+        while block := stream.read(1 << 18):
+            limits.check_unpacked(size := size + len(block))
+    return Source(unpack, size, head, compression)
+
+
+def _open_member(path: Path, member: str) -> IO[bytes]:
+    # An open member outlives its archive.
+    with zipfile.ZipFile(path) as archive:
+        return archive.open(member)
+
+
+def _zipped_file(path: Path, limits: ReadLimits) -> str | None:
+    """The name of the one file in a zip archive, or None if the archive is an npz."""
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    if any(member.compress_type > zipfile.ZIP_DEFLATED for member in members):
+        # zipfile unpacks bzip2 and LZMA members without a bound on memory.
+        raise InvalidInput("file", "is a zip packed by another method than deflate; use gzip")
+    names = [m.filename for m in members if not m.is_dir() and "__MACOSX/" not in m.filename]
+    if {"[Content_Types].xml", "mimetype"} & set(names):
+        raise InvalidInput(
+            "file", "is a spreadsheet workbook (.xlsx or .ods); save the sheet as CSV UTF-8"
+        )
+    if any(name.endswith(".pkl") for name in names):
+        raise InvalidInput("file", "holds a pickle, which is never loaded; save arrays as npz")
+    if all(name.endswith(".npy") for name in names):
+        return None
+    if len(names) > 1:
+        listed = ", ".join(map(quoted, names[:5]))
+        raise InvalidInput("file", f"holds {len(names)} files ({listed}); upload one at a time")
+    limits.check_unpacked(sum(member.file_size for member in members))
+    return names[0]
