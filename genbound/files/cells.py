@@ -143,7 +143,8 @@ class CellParser:
         if cure := self.notation.other_reading(cell):
             mark = f"with the decimal mark {self.notation.decimal!r}"
             return f"{quoted(cell)} is not a number {mark}; mend it, or give {cure}"
-        if any(number_like(cell.partition(mark)[0]) for mark in ",;:|\t " if mark in cell):
+        joined = any(number_like(cell.partition(mark)[0]) for mark in ",;:|\t " if mark in cell)
+        if joined or self.roles.columns.count == 1:
             return f"{quoted(cell)} is not a number; mend it, give `delimiter`, or {drop}"
         slip = cell.startswith("#") or cell.lower().lstrip("+-") in ("inf", "infinity")
         if slip or any(character.isdecimal() for character in cell[:2]):

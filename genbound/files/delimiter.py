@@ -47,13 +47,14 @@ def _sample(head: Block) -> str:
     lines = [line for line in head.filled_lines(",;").values() if not line.startswith("#")]
     lines = [line for line in lines if re.search(r"\d", line)] or lines
     lines = lines[len(lines) // 3 : -1] if len(lines) > 5 else lines
-    return "".join(_shortened(line) + "\n" for line in lines[-_SAMPLE_LINES:])
+    return "".join(_plain(line) + "\n" for line in lines[-_SAMPLE_LINES:])
 
 
-def _shortened(line: str) -> str:
-    line = line.replace("\0", "")
-    if len(line) > _LONGEST_SAMPLE_LINE // 4:
-        line = re.sub(" +", " ", line[: 10 * _LONGEST_SAMPLE_LINE]).lstrip(" ")
+def _plain(line: str) -> str:
+    """The start of a line, without the quotes and padding that mislead the sniffer."""
+    line = re.sub(" +", " ", line[: 10 * _LONGEST_SAMPLE_LINE]).lstrip(" ")
+    line = re.sub(r'"([^"]*)"', lambda cell: re.sub(r"[,;|\s]", "", cell[1]), line)
+    line = re.sub(r' ?([,;|]) ?|["\0]', r"\1", line)
     start = _FIRST_CELLS.match(line)
     return start[0][:-1] if start else line[:_LONGEST_SAMPLE_LINE]
 
@@ -68,7 +69,7 @@ def _sniff(sample: str, setting: str) -> tuple[str, float, bool] | None:
         # DuckDB takes a path as a glob. This one has nothing of the user's or the machine's in it.
         path = f"/dev/fd/{file.fileno()}"
         query = f"""
-            SELECT Delimiter, Columns FROM sniff_csv('{path}', quote='"', escape='"', comment='',
+            SELECT Delimiter, Columns FROM sniff_csv('{path}', quote='', escape='', comment='',
                 nullstr={sorted(MISSING)}, auto_type_candidates=['DOUBLE'], ignore_errors=true
                 {setting})"""
         with confined(path) as database:

@@ -14,7 +14,7 @@ import numpy as np
 from genbound.errors import InvalidInput
 from genbound.files.columns import LABEL_NAMES, Columns, check_width, folded, is_position
 from genbound.files.notation import MISSING, Notation, number_like
-from genbound.files.suspects import counts_rows
+from genbound.files.suspects import FEWEST_COUNTED_ROWS, counts_rows
 from genbound.files.text import Block, Row
 from genbound.files.upload import ReadOptions, quoted
 
@@ -214,7 +214,7 @@ def _names(header: Row, sample: list[Row], head: Block) -> list[str]:
 
 def _are_row_names(cells: list[str]) -> bool:
     if all(cell.isdecimal() and len(cell) < 10 for cell in cells):
-        return len(cells) > 1 and counts_rows(np.array([int(cell) for cell in cells]))
+        return len(cells) >= FEWEST_COUNTED_ROWS and counts_rows(np.array([int(cell) for cell in cells]))
     return not any(map(number_like, cells))
 
 

@@ -20,7 +20,8 @@ from genbound.files.upload import Reading, ReadLimits, ReadOptions, Upload, quot
 
 _BLOCK = 1 << 20
 _OPTIONS = ("label", "skip_rows", "similar_labels", "encoding", "format", "features", "first_index")
-_SAMPLE = re.compile(r"\s*(?:[^\s:]+\s+)?(?:qid:\d+\s+)?\d+:[^\s:;|]+(?:\s+\d+:[^\s:;|]+|\s*$)")
+_PAIR = r"\d+:[^\s:;|,]+(?:,\d+)?"
+_SAMPLE = re.compile(rf"\s*+(?:[^\s:]++\s++)?(?:qid:\d+\s+)?{_PAIR}(?:\s+{_PAIR}|\s*$)")
 _QUERY = re.compile(r"[ \t]qid:\d+")
 _PAIRS = (
     ["index", "value"],
@@ -139,7 +140,7 @@ def _refuse(samples: dict[int, str], pairs: list[str]) -> NoReturn:
                 raise InvalidInput(
                     "file",
                     f"row {number}: {quoted(pair)} is not an index and a finite value such as "
-                    "3:0.5; mend it, or give `skip_rows` if the row is a title",
+                    "3:0.5; mend it, or give `skip_rows` for a title or `format=table` for a table",
                 )
             if float(index) >= 2**31:
                 raise TooLarge(f"row {number}: the index {quoted(index)} is past 2^31; renumber it")

@@ -16,10 +16,12 @@ _ID_NAME = re.compile(
 )
 _TOTALS_NAME = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|all):?")
 _SAMPLE_ROWS = 1000
+# Fewer rows may count up by chance.
+FEWEST_COUNTED_ROWS = 5
 
 
 def counts_rows(values: NDArray[Any]) -> bool:
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+    return values[0] in (0, 1) and np.array_equal(values, np.arange(len(values)) + values[0])
 
 
 def check_features(x: NDArray[Any], roles: Roles, options: ReadOptions) -> list[str]:
@@ -33,9 +35,9 @@ def check_features(x: NDArray[Any], roles: Roles, options: ReadOptions) -> list[
 
 def _refuse_ids(x: NDArray[Any], roles: Roles) -> None:
     columns = roles.columns
-    # A few rows may count up by chance; a column with a name gets more benefit of the doubt.
-    enough = len(x) >= (10 if columns.names else 5) and x.shape[1] > 1
-    counting = np.flatnonzero(x[-1] == x[0] + np.float64(len(x) - 1)) if enough else []
+    # A column with a name gets more benefit of the doubt.
+    enough = len(x) >= FEWEST_COUNTED_ROWS * (2 if columns.names else 1) and x.shape[1] > 1
+    counting = np.flatnonzero((x[-1] >= len(x) - 1) & (x[-1] <= len(x)) & enough)
     counters = {roles.features[i] for i in counting if counts_rows(x[:, i])}
     for column in roles.features:
         named = _ID_NAME.fullmatch(name := columns.name(column))

@@ -56,7 +56,7 @@ class Block:
         """The lines that hold more than blanks and delimiters, by their numbers."""
         empty = " \t\x1a" + delimiter
         numbered = enumerate(self.text.split("\n"), self.first_line)
-        return {number: line for number, line in numbered if line.strip(empty)}
+        return {number: line for number, line in numbered if line.strip(empty).strip()}
 
     def rows(self, delimiter: str) -> Iterator[Row]:
         """The rows that are not empty, with the padding taken off their cells."""

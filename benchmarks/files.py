@@ -1,0 +1,125 @@
+"""Reading files of about 100 MB, beside the bare reader of each format, and writing downloads."""
+
+import gzip
+import io
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import csv
+from scipy.sparse import csr_array, issparse
+from sklearn.datasets import load_svmlight_file
+
+from benchmarks.harness import Comparison
+from genbound.files import ReadLimits, ReadOptions, read, write
+
+BareReader = Callable[[Path], Any]
+
+
+def processor_time(work: Callable[[], Any], repeats: int = 2) -> tuple[float, Any]:
+    """The least processor time of `work`, which counts Arrow's threads too, and its answer."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        answer = work()
+        times.append(time.process_time() - start)
+    return min(times), answer
+
+
+def upload(path: Path, label: str) -> Any:
+    return read(path, path.name, ReadOptions(label=label), ReadLimits()).arrays["x"]
+
+
+def peak_growth(path: Path, label: str) -> int:
+    """How far reading raises the resident memory of a new process."""
+    before = psutil.Process().memory_info().rss
+    upload(path, label)
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0]) - before
+
+
+def features(table: Any) -> Any:
+    """All columns but the first as a matrix, which is what an upload must end in."""
+    kept = table.select(range(1, table.num_columns))
+    return np.concatenate([batch.to_tensor().to_numpy() for batch in kept.to_batches()])
+
+
+def arrow_csv(path: Path, delimiter: str = ",", decimal: str = ".") -> Any:
+    reading = csv.ReadOptions(autogenerate_column_names=True, use_threads=False)
+    marks = csv.ParseOptions(delimiter=delimiter), csv.ConvertOptions(decimal_point=decimal)
+    return features(csv.read_csv(path, reading, *marks))
+
+
+def samples(data: Path) -> Iterator[tuple[str, str, bytes, str, BareReader]]:
+    """The title, name and bytes of each file, and its bare reader. The labels come first."""
+    rng = np.random.default_rng(0)
+    parts = [np.load(data / f"mnist-{part}.npz") for part in ("train", "test")]
+    mnist = np.concatenate([np.column_stack([part["y"], part["x"]]) for part in parts])
+    text = b"".join(write(mnist.astype(np.uint8), "csv"))
+    yield "all of MNIST as CSV", "a.csv", text, "pyarrow.csv", arrow_csv
+    yield "the same, gzipped", "a.csv.gz", gzip.compress(text, 1), "pyarrow.csv", arrow_csv
+    text = b"".join(write(rng.normal(size=(100_000, 51)), "csv"))
+    yield "CSV of 100,000 × 50 floats", "a.csv", text, "pyarrow.csv", arrow_csv
+    text = text.replace(b",", b";").replace(b".", b",")
+    european = partial(arrow_csv, delimiter=";", decimal=",")
+    yield "the same with decimal commas", "a.csv", text, "pyarrow.csv", european
+    text = b"".join(write(rng.normal(size=(3_000_000, 4)).round(5), "csv"))
+    yield "CSV of 3,000,000 × 3 floats", "a.csv", text, "pyarrow.csv", arrow_csv
+    text = (data / "zip.test.gz").read_bytes()
+    yield "zip.test.gz", "a.gz", text, "numpy.loadtxt", lambda path: np.loadtxt(path)[:, 1:]
+    matrix, file = rng.normal(size=(50, 250_000)), io.BytesIO()
+    pq.write_table(pa.table({f"c{i}": column for i, column in enumerate(matrix)}), file)
+    bare = "pyarrow.parquet", lambda path: features(pq.read_table(path, use_threads=False))
+    yield "Parquet", "a.parquet", file.getvalue(), *bare
+    yield "npy", "a.npy", b"".join(write(matrix.T, "npy")), "numpy.load", np.load
+    yield "LIBSVM", "a.svm", libsvm_text(mnist), "scikit-learn", lambda p: load_svmlight_file(p)[0]
+
+
+def libsvm_text(table: Any) -> bytes:
+    rows = csr_array(table[:7000, 1:])
+    lines = (
+        " ".join([str(label), *map("{}:{}".format, (row.indices + 1).tolist(), row.data.tolist())])
+        for label, row in zip(table[:, 0], rows, strict=False)
+    )
+    return "".join(line + "\n" for line in lines).encode() * 12
+
+
+def reading(title: str, path: Path, baseline: str, bare: BareReader) -> Iterator[Comparison]:
+    label = "none" if path.suffix == ".npy" else "0"
+    title = f"Read {title} ({path.stat().st_size / 1e6:.3g} MB)"
+    ours, x = processor_time(lambda: upload(path, label))
+    theirs, expected = processor_time(lambda: bare(path))
+    agrees = (x != expected).nnz == 0 if issparse(x) else np.array_equal(x, expected)
+    size = x.data.nbytes + x.indices.nbytes if issparse(x) else x.nbytes
+    large = size > 5e7
+    yield Comparison(title, ours, baseline, theirs, agrees, target=0.5 if large else None)
+    if large:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+            peak = pool.submit(peak_growth, path, label).result()
+        yield Comparison(f"{title}: memory", peak / 1e6, "the array", size / 1e6, None, 1 / 3, "MB")
+
+
+def download() -> Comparison:
+    values, file = np.random.default_rng(1).normal(size=(10_000, 50)), io.BytesIO()
+    ours, text = processor_time(lambda: b"".join(write(values, "csv")))
+    theirs, _ = processor_time(lambda: np.savetxt(file, values, "%.17g", ","))
+    agrees = np.array_equal(np.loadtxt(io.BytesIO(text), delimiter=","), values)
+    return Comparison("Write 10,000 × 50 floats as CSV", ours, "numpy.savetxt", theirs, agrees, 2)
+
+
+def measure(data: Path) -> Iterator[Comparison]:
+    multiprocessing.set_forkserver_preload([__name__])
+    with tempfile.TemporaryDirectory() as folder:
+        for title, name, content, baseline, bare in samples(data):
+            (path := Path(folder) / name).write_bytes(content)
+            yield from reading(title, path, baseline, bare)
+    yield download()

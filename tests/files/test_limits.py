@@ -1,0 +1,124 @@
+"""Files that lie, burst or are damaged end in a refusal, in little memory."""
+
+import gzip
+import io
+import subprocess
+import sys
+import tracemalloc
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.lib import format as npy
+from scipy import sparse
+
+from genbound.errors import InvalidInput, TooLarge
+from genbound.files import ReadLimits
+from tests.files import test_libsvm, test_parquet, test_tables
+from tests.files.test_numpy_files import MATRIX, saved
+
+MB = 1 << 20
+LIMITS = ReadLimits(unpacked_bytes=32 * MB, array_bytes=24 * MB)
+
+
+def lying_npy():
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**9,)})
+    return header.getvalue() + bytes(8)
+
+
+BOMBS = {
+    "gzip": lambda: gzip.compress(bytes(MB)) * 4000,
+    "zip": lambda: test_tables.zipped(a=bytes(33 * MB)),
+    "npz": lambda: saved(np.savez_compressed, x=np.zeros(25 * MB, np.uint8)),
+    "npy header": lying_npy,
+    "npy header in an npz": lambda: test_tables.zipped(**{"x.npy": lying_npy()}),
+    "sparse shape": lambda: saved(sparse.save_npz, sparse.coo_array((10**10, 2))),
+    "table": lambda: gzip.compress(b"5,0,0,0\n" * MB),
+    "one line": lambda: gzip.compress(b"0," * 5 * MB),
+    "columns": lambda: "0," * 200_000,
+    "LIBSVM": lambda: gzip.compress(b"1 1:1\n" * 2 * MB),
+    "one long label": lambda: "0.5,a\n" * 30_000 + "0.5," + "b" * 256,
+    "Parquet": lambda: test_parquet.saved({"a": np.zeros(4 * MB, np.int8)}),
+}
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_bomb_is_refused_before_it_is_held(upload, name):
+    content = BOMBS[name]()
+    options = {"label": -1} if name in ("table", "one long label") else {}
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidInput if "header" in name else TooLarge):
+            upload(content, LIMITS, **options)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < LIMITS.array_bytes
+
+
+def test_a_table_at_the_limit_passes(upload):
+    content = "5,0,0,0\n\n" * 1000
+    assert upload(content, ReadLimits(9000, 32_000), label=0).arrays["x"].shape == (1000, 3)
+    for limits in (ReadLimits(8999, 32_000), ReadLimits(9000, 31_999)):
+        with pytest.raises(TooLarge):
+            upload(content, limits, label=0)
+
+
+BINARY = [
+    saved(np.save, MATRIX),
+    saved(np.savez_compressed, x=MATRIX),
+    saved(sparse.save_npz, sparse.csr_array(MATRIX), compressed=False),
+    test_parquet.saved({"a": [0.5, 1.5], "label": ["cat", "dog"]}),
+    gzip.compress(test_tables.CLEAN.encode(), mtime=0),
+]
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(BINARY), st.integers(0, 2000), st.binary(max_size=4), st.integers(0, 4))
+def test_damaged_bytes_give_arrays_or_a_refusal(upload, content, at, new, removed):
+    at %= len(content)
+    with suppress(InvalidInput, TooLarge):
+        assert upload(content[:at] + new + content[at + removed :], LIMITS).arrays
+
+
+PIECES = [*',;\t "\n#:.-e\0\x0c\xa0\u2028é²', "\r", "0", "1", "2.5", "1e308", "NA", "label", "id"]
+OPTIONS = {
+    "label": st.sampled_from(["none", "0", "-1", "label"]),
+    "header": st.booleans(),
+    "delimiter": st.sampled_from(",; #"),
+    "decimal": st.sampled_from(".,"),
+    "thousands": st.sampled_from(",. "),
+    "skip_rows": st.integers(0, 2),
+    "skip_footer": st.integers(0, 2),
+    "drop": st.sampled_from(["0", "0,1"]),
+}
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["", test_tables.CLEAN, test_tables.EUROPEAN, test_libsvm.CLEAN]),
+    st.integers(0, 170),
+    st.lists(st.sampled_from(PIECES), max_size=12).map("".join),
+    st.lists(st.sampled_from(list(OPTIONS)), max_size=3).flatmap(
+        lambda names: st.fixed_dictionaries({name: OPTIONS[name] for name in names})
+    ),
+)
+def test_any_text_gives_whole_arrays_or_a_refusal_with_its_own_cause(
+    upload, text, at, new, options
+):
+    try:
+        arrays, cause = upload(text[:at] + new + text[at:], LIMITS, **options).arrays, None
+    except (InvalidInput, TooLarge) as error:
+        arrays, cause = None, error.__cause__
+    assert cause is None or isinstance(cause, UnicodeError)
+    assert arrays is None or len({values.shape[0] for values in arrays.values()}) == 1
+
+
+def test_importing_the_package_loads_no_reader():
+    code = "import sys, genbound.files, genbound.plotting; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "genbound.files.reader" in loaded
+    assert not {"duckdb", "pyarrow", "matplotlib", "sklearn"} & set(loaded)

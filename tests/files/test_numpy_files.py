@@ -1,0 +1,79 @@
+import gzip
+import io
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+MATRIX = np.array([[1.5, 0, 3], [0, 0, 7]])
+
+
+def saved(save, *arrays, **named):
+    file = io.BytesIO()
+    save(file, *arrays, **named)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("values", [MATRIX, MATRIX.T, MATRIX.astype(">f4"), MATRIX > 0])
+def test_an_npy_file_is_x(upload, values):
+    content = saved(np.save, values)
+    assert np.array_equal(upload(content).arrays["x"], values)
+    assert np.array_equal(upload(gzip.compress(content), label="none").arrays["x"], values)
+
+
+def test_a_column_of_an_npy_file_can_be_the_labels(upload, refusal):
+    read = upload(saved(np.save, MATRIX), label=-1, drop=1).arrays
+    assert (read["x"].tolist(), read["y"].tolist()) == ([[1.5], [0]], [3, 7])
+    assert "needs a matrix" in refusal(saved(np.save, MATRIX[0]), label=0)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_file_keeps_its_names(upload, save):
+    read = upload(saved(save, X=MATRIX, y=np.array([b"a", b"b"]), weights=[1, 2]))
+    arrays = {name: values.tolist() for name, values in read.arrays.items()}
+    assert arrays == {"x": MATRIX.tolist(), "y": ["a", "b"], "weights": [1, 2]}
+    assert read.reading.notes == ["The array `X` is named `x`."]
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "bsr", "dia"])
+def test_a_sparse_npz_file_stays_sparse(upload, layout):
+    x = upload(saved(sparse.save_npz, sparse.csr_array(MATRIX).asformat(layout))).arrays["x"]
+    assert isinstance(x, sparse.csr_array)
+    assert np.array_equal(x.toarray(), MATRIX)
+
+
+@pytest.mark.parametrize(("indices", "indptr"), [([0, 9], [0, 1, 2]), ([0, 1], [0, 9, 2])])
+def test_sparse_indices_out_of_bounds_are_refused(refusal, indices, indptr):
+    parts = {"format": "csc", "shape": (2, 2), "data": [1, 1], "indices": indices}
+    assert "damaged" in refusal(saved(np.savez, **parts, indptr=indptr))
+
+
+def test_pickles_are_refused_without_being_loaded(refusal, tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return (tmp_path / "loaded").touch, ()
+
+    objects = np.array([Marker()])
+    for content in (pickle.dumps(objects), saved(np.save, objects), saved(np.savez, x=objects)):
+        assert "pickle" in refusal(content)
+    assert not (tmp_path / "loaded").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (saved(np.save, MATRIX)[:-1], {}, "truncated"),
+        (saved(np.save, MATRIX) * 2, {}, "saved to twice"),
+        (saved(np.save, MATRIX[:0]), {}, "is empty"),
+        (saved(np.save, MATRIX * 1j), {}, "complex128 is not supported"),
+        (saved(np.save, MATRIX), {"delimiter": ";"}, "delimiter: does not apply"),
+        (saved(np.savez), {}, "holds 0 arrays"),
+        (saved(np.savez, **{"../x": MATRIX}), {}, "an array named '../x'"),
+        (saved(np.savez, x=MATRIX), {"label": "0"}, "label: does not apply"),
+        (saved(np.savez, x=MATRIX), {"label": "y"}, "label: the file holds ['x']"),
+    ],
+    ids=range(9),
+)
+def test_a_fault_is_named(refusal, content, options, message):
+    assert message in refusal(content, **options)
