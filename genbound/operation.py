@@ -6,14 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from genbound.arrays import BY_CONTENT, Array, array_fields, bind
 from genbound.builtin_data import find_builtin
 from genbound.fields import Model
+from genbound.figures import BoundRequest, Figures
 from genbound.results import Bound, Result
 
 RequestT = TypeVar("RequestT", bound=Model)
+BoundRequestT = TypeVar("BoundRequestT", bound=BoundRequest)
 ResultT = TypeVar("ResultT", bound=Result)
 
 # Told the share of the work that is done, from 0 to 1. It is cheap to call.
@@ -44,8 +47,28 @@ class Operation(Generic[RequestT]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BoundOperation(Operation[RequestT]):
-    evaluate: Callable[[RequestT], Bound]
+class BoundOperation(Operation[BoundRequestT]):
+    formula: Callable[[BoundRequestT], Figures]
+    # With `example`, these make the examples of a sweep and of a search.
+    example_grid: Mapping[str, Any]
+    example_target: float
+    # The field that `solve` varies unless it is told another.
+    unknown: str = "n"
+
+    @np.errstate(all="ignore")
+    def evaluate(self, request: BoundRequestT) -> Bound:
+        numbers = request.numeric()
+        numbers.check_limits()
+        return self.formula(numbers).bound(self.source)
+
+    @property
+    def sweep_example(self) -> dict[str, Any]:
+        grid = self.example_grid
+        return {"fixed": {k: v for k, v in self.example.items() if k not in grid}, "grid": grid}
+
+    @property
+    def solve_example(self) -> dict[str, Any]:
+        return {"fixed": dict(self.example), "field": self.unknown, "target": self.example_target}
 
 
 @dataclass(frozen=True)

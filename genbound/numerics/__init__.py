@@ -1,23 +1,39 @@
 """Special functions and inversions whose rounding error never lands on the unsafe side.
 
-Every function takes numbers or arrays, which broadcast.
+Every function takes numbers or arrays, which broadcast. The first call loads numba.
 """
 
-from genbound.numerics.elementwise import Values
+from genbound.numerics.attacks import guessing_chance, largest_advantage
+from genbound.numerics.elementwise import Values, maximum, minimum, warm_up, where
 from genbound.numerics.kl import kl_lower, kl_upper
 from genbound.numerics.mixture import mixture_information, mixture_information_from_log_odds
+from genbound.numerics.one_run import approximate_epsilon, pure_epsilon
 from genbound.numerics.rounding import round_down, round_up
-from genbound.numerics.tails import chi2_tail, clopper_pearson_lower, clopper_pearson_upper
+from genbound.numerics.tails import (
+    chi2_tail,
+    chi_mean,
+    clopper_pearson_lower,
+    clopper_pearson_upper,
+)
 
 __all__ = [
     "Values",
+    "approximate_epsilon",
     "chi2_tail",
+    "chi_mean",
     "clopper_pearson_lower",
     "clopper_pearson_upper",
+    "guessing_chance",
     "kl_lower",
     "kl_upper",
+    "largest_advantage",
+    "maximum",
+    "minimum",
     "mixture_information",
     "mixture_information_from_log_odds",
+    "pure_epsilon",
     "round_down",
     "round_up",
+    "warm_up",
+    "where",
 ]

@@ -3,32 +3,53 @@
 import threading
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-import numba
 import numpy as np
 
 # A number or an array. Numpy's stubs cannot say "an array exactly when an argument is one".
 Values: TypeAlias = Any
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 _compiling = threading.Lock()
+_unregistered_steps: list[Callable[..., Any]] = []
+_kernels: list[Callable[..., float]] = []
+
+
+def step(function: FunctionT) -> FunctionT:
+    """Marks a function that kernels call. Numba hears of it later: its import is slow."""
+    _unregistered_steps.append(function)
+    return function
+
+
+@cache
+def _ufunc(kernel: Callable[..., float]) -> Any:
+    import numba
+    from numba.extending import register_jitable
+
+    with _compiling:
+        while _unregistered_steps:
+            register_jitable(error_model="numpy")(_unregistered_steps.pop())  # type: ignore[no-untyped-call]
+        signature = numba.float64(*[numba.float64] * kernel.__code__.co_argcount)
+        return numba.vectorize([signature], cache=True)(kernel).ufunc
 
 
 def elementwise(kernel: Callable[..., float]) -> Callable[..., Values]:
     """A ufunc over floats, compiled or read from numba's cache when it is first called."""
-
-    @cache
-    def ufunc() -> Any:
-        signature = numba.float64(*[numba.float64] * kernel.__code__.co_argcount)
-        with _compiling:
-            return numba.vectorize([signature], cache=True)(kernel).ufunc
+    _kernels.append(kernel)
 
     @wraps(kernel)
     @np.errstate(all="ignore")
     def apply(*arguments: Values) -> Values:
-        return ufunc()(*arguments)
+        return _ufunc(kernel)(*arguments)
 
     return apply
+
+
+def warm_up() -> None:
+    """Compile or load every kernel now, so that no request waits for one."""
+    for kernel in _kernels:
+        _ufunc(kernel)
 
 
 def where(condition: Values, chosen: Values, otherwise: Values) -> Values:

@@ -2,16 +2,14 @@
 
 import math
 
-from numba import njit
-
-from genbound.numerics.elementwise import elementwise
+from genbound.numerics.elementwise import elementwise, step
 
 _MARGIN = 2e-14
 # Stands for every positive number that is too small to be computed.
 UNDERFLOW = 1e-305
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def log_deficit(change: float, log_ratio: float) -> float:
     """u − ln(1 + u), given u and ln(1 + u), without the cancellation at small u."""
     if abs(change) > 0.3:
@@ -23,7 +21,7 @@ def log_deficit(change: float, log_ratio: float) -> float:
     return half * (change - 2 * series)
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def _shift(mean: float, rest: float, budget: float) -> float:
     """The y at which p = 1 − rest·e⁻ʸ has kl(mean‖p) = budget, for rest = 1 − mean.
 
@@ -41,9 +39,9 @@ def _shift(mean: float, rest: float, budget: float) -> float:
         moved = -math.expm1(-shift)
         gain = rest * moved / mean
         divergence = rest * log_deficit(-moved, -shift) + mean * log_deficit(gain, math.log1p(gain))
-        step = (divergence - budget) * (1 + 1 / gain)
-        shift -= step
-        if abs(step) <= 1e-8 * shift:
+        move = (divergence - budget) * (1 + 1 / gain)
+        shift -= move
+        if abs(move) <= 1e-8 * shift:
             break
     return shift * (1 + _MARGIN)
 

@@ -9,9 +9,8 @@ fixed grid it needs only a table of ψ. For small a, where that difference cance
 import math
 
 import numpy as np
-from numba import njit
 
-from genbound.numerics.elementwise import Values, elementwise
+from genbound.numerics.elementwise import Values, elementwise, step
 from genbound.numerics.kl import UNDERFLOW
 
 _PER_UNIT, _EDGE = 32, 40
@@ -20,26 +19,26 @@ _GRID = np.arange(-_LAST, _LAST + 1) / _PER_UNIT
 _PSI = np.logaddexp(0, -_GRID) + np.exp(-_GRID) * np.logaddexp(0, _GRID)
 
 
-@njit(cache=True, error_model="numpy", inline="always")
+@step
 def _psi(node: int) -> float:
     if node < -_LAST:
         return 1 - node / _PER_UNIT
     return _PSI[node + _LAST] if node <= _LAST else 0.0
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def _mean_psi(mean: float, deviation: float) -> float:
     stride = min(16, int(deviation * _PER_UNIT * 0.65))
-    step = stride / (_PER_UNIT * deviation)
+    spacing = stride / (_PER_UNIT * deviation)
     centre = round(mean * _PER_UNIT)
     offset = (centre / _PER_UNIT - mean) / deviation
     # Normal weights on an even grid follow one another by two multiplications.
-    decay = math.exp(-step * step)
-    rise = math.exp(-step * (offset + step / 2))
+    decay = math.exp(-spacing * spacing)
+    rise = math.exp(-spacing * (offset + spacing / 2))
     fall = decay / rise
     right = left = weight = 1.0
     total = _psi(centre)
-    for i in range(1, int(8.6 / step) + 2):
+    for i in range(1, int(8.6 / spacing) + 2):
         right, left = right * rise, left * fall
         rise, fall = rise * decay, fall * decay
         total += right * _psi(centre + i * stride) + left * _psi(centre - i * stride)

@@ -8,9 +8,8 @@ b are. In that variable the density is log-concave, and so are both tails.
 import math
 
 import numpy as np
-from numba import njit
 
-from genbound.numerics.elementwise import Values, elementwise, where
+from genbound.numerics.elementwise import Values, elementwise, step, where
 from genbound.numerics.kl import UNDERFLOW, log_deficit
 
 _NODES, _WEIGHTS = (np.array(part) for part in np.polynomial.legendre.leggauss(10))
@@ -20,7 +19,7 @@ _CENTRE = 1.5
 _INFINITE = 1e60
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def _stirling_error(a: float) -> float:
     if a < 12:
         return math.lgamma(a) - (a - 0.5) * math.log(a) + a - 0.5 * math.log(2 * math.pi)
@@ -29,14 +28,22 @@ def _stirling_error(a: float) -> float:
     return (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * inner))) / a
 
 
-@njit(cache=True, error_model="numpy")
+@elementwise
+def chi_mean(degrees: float) -> float:
+    """E‖N(0, I)‖ = √2·Γ((d+1)/2)/Γ(d/2) in d dimensions, within 2e-14 either way."""
+    half = degrees / 2
+    errors = _stirling_error(half + 0.5) - _stirling_error(half)
+    return math.sqrt(degrees) * math.exp(half * math.log1p(1 / degrees) - 0.5 + errors)
+
+
+@step
 def log_peak(a: float, b: float) -> float:
     """The log of the density of the shift at zero."""
     errors = _stirling_error(a + b) - _stirling_error(a) - _stirling_error(b)
     return 0.5 * math.log(a * b / (a + b) / (2 * math.pi)) + errors
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def _locate(a: float, b: float, shift: float) -> tuple[float, float, float, float]:
     """For shift ≤ 0: x, 1 − x, a − (a + b)x, and how far the log density is below its peak."""
     odds = a * math.exp(shift)
@@ -46,7 +53,7 @@ def _locate(a: float, b: float, shift: float) -> tuple[float, float, float, floa
     return odds / (odds + b), b / (odds + b), gap, drop
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def _fraction(a: float, b: float, x: float, y: float, gap: float) -> float:
     """Density over tail, by the continued fraction of DiDonato and Morris (1992), eq. 40."""
     value = above = a / (a + 1) * (gap + 1)
@@ -64,7 +71,7 @@ def _fraction(a: float, b: float, x: float, y: float, gap: float) -> float:
     return math.nan
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def _near_tail(a: float, b: float, shift: float, peak: float) -> tuple[float, float]:
     """The logs of the lower tail and of the density, for shift ≤ 0."""
     x, y, gap, drop = _locate(a, b, shift)
@@ -79,7 +86,7 @@ def _near_tail(a: float, b: float, shift: float, peak: float) -> tuple[float, fl
     return peak + math.log(mass), peak - drop
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def log_lower_tail(a: float, b: float, shift: float, peak: float) -> tuple[float, float]:
     """The logs of the lower tail and of the density at `shift`. `peak` is `log_peak(a, b)`."""
     if shift <= 0:
@@ -88,13 +95,13 @@ def log_lower_tail(a: float, b: float, shift: float, peak: float) -> tuple[float
     return math.log1p(-math.exp(upper)), density
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def log_quotient(a: float, b: float) -> float:
     """ln(a/b), with its digits kept when a is near b."""
     return math.log1p((a - b) / b) if a > b else -math.log1p((b - a) / a)
 
 
-@njit(cache=True, error_model="numpy")
+@step
 def lower_quantile(a: float, b: float, log_tail: float) -> float:
     """The logit at which Beta(a, b) has this lower tail, never more."""
     sign = 1.0
@@ -105,9 +112,9 @@ def lower_quantile(a: float, b: float, log_tail: float) -> float:
     shift = -deviations * spread if a < b else -3 * math.log1p(deviations * spread / 3)
     for _ in range(200):
         tail, density = log_lower_tail(a, b, shift, peak)
-        step = (tail - log_tail) * math.exp(tail - density)
-        shift -= step
-        if abs(step) < 1e-7 * spread:
+        move = (tail - log_tail) * math.exp(tail - density)
+        shift -= move
+        if abs(move) < 1e-7 * spread:
             centre = log_quotient(a, b)
             return sign * (centre + shift) - 1e-13 * (abs(shift) + spread) - 2e-15 * abs(centre)
     return -math.inf
@@ -166,3 +173,10 @@ def chi2_tail(degrees: Values, threshold: Values) -> Values:
     excess = np.subtract(threshold, degrees) / degrees
     log_ratio = where(excess > -0.5, np.log1p(excess), np.log(threshold) - np.log(degrees))
     return chi2_beyond(degrees, log_ratio)
+
+
+@elementwise
+def log_normal_within(reach: float) -> float:
+    """ln P(|N(0, 1)| ≤ reach), never less."""
+    x = reach * math.sqrt(0.5) * (1 + 1e-14)
+    return (math.log(math.erf(x)) if x < 0.5 else math.log1p(-math.erfc(x))) * (1 - 1e-15)

@@ -1,0 +1,147 @@
+"""The expected gap from conditional mutual information: eq. 5 and 6, Theorem 1, its corollaries."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from genbound.fields import NonNegative
+from genbound.figures import BoundRequest, Figures, Limit, Premise, statements
+from genbound.numerics import Values, minimum, round_up
+from genbound.operation import BoundOperation
+from genbound.theory.information import BIT, EXPECTED_GAP, capped, excess_risk, fano, root_rate
+from genbound.theory.inputs import (
+    BOUNDED_LOSS,
+    CMI_PAPER,
+    IID,
+    TRUE_CMI,
+    OptimizationError,
+    SampleSize,
+    Scale,
+    given,
+    log_span,
+)
+
+CONVEX = Premise("convex-lipschitz", "The loss is convex and Lipschitz on a ball of `radius`.")
+SPREAD = Premise(
+    "loss-spread",
+    "The spread is at least the mean squared difference between a member's loss and its ghost's, "
+    "conditioned on all that the CMI is conditioned on.",
+)
+DISTORTION = Premise(
+    "distortion",
+    "The CMI and the loss are those of a compressed model whose expected gap is at most "
+    "`distortion` below the original's.",
+)
+
+PerSample = Annotated[list[NonNegative], Field(min_length=1, max_length=100_000)]
+
+
+class CmiRequest(BoundRequest):
+    n: SampleSize
+    cmi: NonNegative | None = Field(None, description="The algorithm's CMI, in nats.")
+    per_sample_cmi: PerSample | None = Field(
+        None, description="In place of `cmi`, each sample's own term (Corollaries 1 and 2)."
+    )
+    loss_bound: Scale | None = Field(
+        None, description="The loss lies between 0 and this; 1 by default."
+    )
+    lipschitz: Scale | None = Field(
+        None, description="In place of `loss_bound`, L of a convex Lipschitz problem (eq. 6)."
+    )
+    radius: Scale | None = Field(None, description="R of a convex Lipschitz problem (eq. 6).")
+    loss_spread: NonNegative | None = Field(
+        None,
+        description="Δℓ of Theorem 1: the mean squared difference between the loss of a member "
+        "and of its ghost.",
+    )
+    per_sample_spread: PerSample | None = Field(
+        None, description="In place of `loss_spread`, each sample's own (Corollary 1)."
+    )
+    distortion: NonNegative | None = Field(
+        None, description="ε: how much lower the compressed model's expected gap may be."
+    )
+    optimization_error: OptimizationError = None
+
+    def limits(self) -> Iterator[Limit]:
+        yield self.exactly_one("cmi", "per_sample_cmi")
+        yield self.only_with("per_sample_spread", "per_sample_cmi")
+        if self.per_sample_spread is not None:
+            yield self.exactly_one("loss_spread", "per_sample_spread")
+        for name in ("per_sample_cmi", "per_sample_spread"):
+            if (entries := getattr(self, name)) is not None:
+                message = f"give one entry for each of the `n` samples; there are {len(entries)}"
+                yield Limit(name, self.n == len(entries), message)
+        if self.lipschitz is not None or self.radius is not None:
+            for name in ("loss_bound", "loss_spread", "per_sample_spread"):
+                message = "`lipschitz` and `radius` already describe the loss; remove this or them"
+                yield Limit(name, getattr(self, name) is None, message)
+
+    def microseconds(self) -> float:
+        return 2 + 0.15 * len(self.per_sample_cmi or ())
+
+
+def _rate(request: CmiRequest) -> tuple[Values, Values]:
+    """The CMI after its cap, and the mean over the samples of √(2·their information)."""
+    if request.per_sample_cmi is None:
+        cmi = capped(request.cmi, request.n)
+        return cmi, root_rate(cmi, request.n)
+    terms = np.minimum(request.per_sample_cmi, round_up(BIT))
+    weights = np.sqrt(given(request.per_sample_spread, 1.0))
+    return terms.sum(), _mean_product(root_rate(terms), weights)
+
+
+def _mean_product(first: Values, second: Values) -> Values:
+    """The mean of the products, kept from underflowing to zero."""
+    return np.mean(first * second) + 1e-305 * np.any((first > 0) & (second > 0))
+
+
+def formula(request: CmiRequest) -> Figures:
+    cmi, rate = _rate(request)
+    whole, lossy = request.cmi is not None, request.distortion is not None
+    distortion = given(request.distortion, 0.0)
+    if request.lipschitz is not None or request.radius is not None:
+        width = 2 * given(request.lipschitz, 1.0) * given(request.radius, 1.0)
+        premise, scale, source = CONVEX, width, "eq. 6" if whole else "Corollary 1"
+    elif request.loss_spread is not None or request.per_sample_spread is not None:
+        width, scale = given(request.loss_bound, 1.0), np.sqrt(given(request.loss_spread, 1.0))
+        premise, source = SPREAD, "Theorem 1" if whole else "Corollary 1"
+    else:
+        width = scale = given(request.loss_bound, 1.0)
+        premise, source = (
+            BOUNDED_LOSS,
+            ("Theorem 1" if lossy else "eq. 5") if whole else "Corollary 2",
+        )
+    term = scale * rate + 1e-305 * ((scale > 0) & (rate > 0))
+    exact = fano(width, round_up(cmi), request.n)
+    exact = exact._replace(value=round_up(minimum(exact.value, term) + distortion))
+    gap = Figures(
+        value=round_up(term + distortion),
+        quantity=EXPECTED_GAP,
+        trivial=width,
+        terms={"cmi": cmi, "rate": term, "distortion": distortion},
+        assumed=[IID, TRUE_CMI, premise, *[DISTORTION] * lossy],
+        alternatives=[] if premise is SPREAD else [exact],
+        source=f"{CMI_PAPER}, {source}",
+    )
+    return excess_risk(gap, request.optimization_error)
+
+
+operation = BoundOperation(
+    name="cmi",
+    title="Expected gap from the CMI",
+    statement="The expected gap is at most C·√(2·CMI/n) for a loss in [0, C], LR·√(8·CMI/n) for "
+    "a convex Lipschitz problem, and √(2·Δℓ·CMI/n) + ε for a compressed model with loss spread Δℓ "
+    "and distortion ε. Per-sample terms give the mean of √(2·Δℓᵢ·CMIᵢ). A CMI is capped at n·ln 2.",
+    assumptions=[
+        *statements(IID, TRUE_CMI),
+        "The loss is bounded, or convex and Lipschitz, or has the spread given.",
+    ],
+    source=f"{CMI_PAPER}, eq. 5 and 6, Theorem 1, Corollaries 1 and 2",
+    request=CmiRequest,
+    formula=formula,
+    example={"n": 1000, "cmi": 5},
+    example_grid={"n": log_span(10, 1e6), "cmi": [1, 5, 25]},
+    example_target=0.01,
+)

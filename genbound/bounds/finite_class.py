@@ -1,0 +1,76 @@
+"""The gap of every model in a finite class, by a union bound."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from genbound.fields import Count, Delta, NonNegative
+from genbound.figures import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.numerics import round_up
+from genbound.operation import BoundOperation
+from genbound.theory.information import BIT
+from genbound.theory.inputs import (
+    BOUNDED_LOSS,
+    IID,
+    LossBound,
+    SampleSize,
+    given,
+    log_span,
+    surprisal,
+)
+from genbound.theory.risk import kl_risk, pinsker_risk, risk_limit
+
+ASSUMED = (IID, BOUNDED_LOSS, Premise("fixed-class", "The class was fixed before seeing the data."))
+
+
+class FiniteClassRequest(BoundRequest):
+    n: SampleSize
+    hypotheses: Count | None = Field(None, description="The number of models in the class.")
+    bits: NonNegative | None = Field(
+        None, description="In place of `hypotheses`, its base-2 logarithm: a model's size in bits."
+    )
+    empirical_risk: NonNegative | None = Field(
+        None, description="The chosen model's training loss, which gives a tighter alternative."
+    )
+    loss_bound: LossBound = 1.0
+    delta: Delta = 0.05
+
+    def limits(self) -> Iterator[Limit]:
+        yield self.exactly_one("hypotheses", "bits")
+        if self.empirical_risk is not None:
+            yield risk_limit(self.empirical_risk, self.loss_bound)
+
+
+def formula(request: FiniteClassRequest) -> Figures:
+    n, scale, observed = request.n, request.loss_bound, request.empirical_risk
+    nats = np.log(given(request.hypotheses, 1)) if request.bits is None else request.bits * BIT
+    budget = (nats + surprisal(request.delta)) / n
+    expected = round_up(scale * np.sqrt(nats + 1e-305 * (nats > 0)) / np.sqrt(2 * n))
+    alternatives = [Other("in-expectation", expected, "Bounds only the expected gap.")]
+    if observed is not None:
+        gap = round_up(kl_risk(observed, budget, scale) - observed)
+        alternatives.append(Other("kl-inversion", gap, "The gap of a model with this loss."))
+    return Figures(
+        value=pinsker_risk(0.0, budget, scale),
+        quantity="generalization gap of every model in the class",
+        trivial=scale,
+        delta=request.delta,
+        terms={"log_hypotheses": nats},
+        assumed=ASSUMED,
+        alternatives=alternatives,
+    )
+
+
+operation = BoundOperation(
+    name="finite-class",
+    title="A finite class of models",
+    statement="With probability 1 − δ each of H models has a gap of at most C·√(ln(H/δ)/(2n)).",
+    assumptions=statements(*ASSUMED),
+    source="Hoeffding (1963) and the union bound",
+    request=FiniteClassRequest,
+    formula=formula,
+    example={"n": 10_000, "hypotheses": 1_000_000},
+    example_grid={"n": log_span(100, 1e8)},
+    example_target=0.01,
+)

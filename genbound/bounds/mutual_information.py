@@ -1,0 +1,57 @@
+"""The expected gap from the mutual information between the training set and the model."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from genbound.fields import NonNegative
+from genbound.figures import BoundRequest, Figures, Limit, Premise, statements
+from genbound.numerics import round_up
+from genbound.operation import BoundOperation
+from genbound.theory.information import EXPECTED_GAP, root_rate
+from genbound.theory.inputs import BOUNDED_LOSS, IID, SampleSize, Scale, given, log_span
+
+TRUE_INFORMATION = Premise("information", "The information given is not below the true I(S; W).")
+SUBGAUSSIAN = Premise("subgaussian", "Every fixed model's loss is sub-Gaussian with this σ.")
+
+
+class InformationRequest(BoundRequest):
+    n: SampleSize
+    information: NonNegative = Field(description="I(training set; model), in nats.")
+    loss_bound: Scale | None = Field(
+        None, description="The loss lies between 0 and this; 1 by default."
+    )
+    subgaussian: Scale | None = Field(
+        None, description="In place of `loss_bound`, the σ of a sub-Gaussian loss."
+    )
+
+    def limits(self) -> Iterator[Limit]:
+        if self.subgaussian is not None:
+            yield self.exactly_one("loss_bound", "subgaussian")
+
+
+def formula(request: InformationRequest) -> Figures:
+    n, bounded, width = request.n, request.subgaussian is None, given(request.loss_bound, 1.0)
+    sigma = given(request.subgaussian, width / 2)
+    return Figures(
+        value=round_up(sigma * root_rate(request.information, n)),
+        quantity=EXPECTED_GAP,
+        trivial=width if bounded else float("inf"),
+        terms={"subgaussian": sigma},
+        assumed=[IID, TRUE_INFORMATION, BOUNDED_LOSS if bounded else SUBGAUSSIAN],
+    )
+
+
+operation = BoundOperation(
+    name="mutual-information",
+    title="Expected gap from mutual information",
+    statement="The expected gap is at most √(2σ²·I(S; W)/n) for a σ-sub-Gaussian loss. A loss in "
+    "[0, C] has σ = C/2.",
+    assumptions=[*statements(IID, TRUE_INFORMATION), "The loss is bounded or sub-Gaussian."],
+    source="Xu and Raginsky (2017), Theorem 1",
+    request=InformationRequest,
+    formula=formula,
+    example={"n": 1000, "information": 5},
+    example_grid={"n": log_span(10, 1e6)},
+    example_target=0.01,
+)

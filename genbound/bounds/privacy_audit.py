@@ -1,0 +1,71 @@
+"""A lower bound on the differential-privacy ε, from one run with canaries."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from genbound.fields import Count, Delta, Natural, Probability
+from genbound.figures import BoundRequest, Figures, Limit, Premise, statements
+from genbound.numerics import approximate_epsilon, pure_epsilon, round_up
+from genbound.operation import BoundOperation
+from genbound.theory.inputs import Candidates, surprisal
+
+ASSUMED = (
+    Premise("fair-coins", "Each canary was put in the training set by its own fair coin."),
+    Premise(
+        "blind-guesses", "The guesses depend on the coins only through the algorithm's output."
+    ),
+    Premise("fixed-in-advance", "The number of guesses was fixed in advance, or is a candidate."),
+)
+
+
+class PrivacyAuditRequest(BoundRequest):
+    canaries: Count = Field(description="m: the samples that were each included with chance ½.")
+    guesses: Natural = Field(description="r: how many of them the attack guessed on.")
+    correct: Natural = Field(description="v: how many guesses were right.")
+    privacy_delta: Probability = Field(0.0, description="The δ of (ε, δ)-differential privacy.")
+    delta: Delta = 0.05
+    candidates: Candidates = 1
+
+    def limits(self) -> Iterator[Limit]:
+        yield Limit("guesses", self.guesses <= self.canaries, "this cannot exceed `canaries`")
+        yield Limit("correct", self.correct <= self.guesses, "this cannot exceed `guesses`")
+
+    def microseconds(self) -> float:
+        if not np.any(self.privacy_delta):
+            return 8.0
+        return float(min(30 + 0.6 * np.sqrt(np.max(self.guesses)), 2000))
+
+
+def formula(request: PrivacyAuditRequest) -> Figures:
+    correct, guesses = request.correct, request.guesses
+    log_delta = -surprisal(request.delta, request.candidates)
+    pure = pure_epsilon(correct, guesses, log_delta)
+    log_leak = np.log(round_up(2 * request.canaries * request.privacy_delta))
+    return Figures(
+        value=approximate_epsilon(correct, guesses, log_leak, log_delta, pure),
+        quantity="privacy loss ε at this `privacy_delta`",
+        direction="lower",
+        trivial=0.0,
+        delta=request.delta,
+        terms={"accuracy": correct / guesses, "pure_epsilon": pure},
+        assumed=ASSUMED,
+    )
+
+
+operation = BoundOperation(
+    name="privacy-audit",
+    title="One-run privacy audit",
+    statement="With probability 1 − δ the algorithm is not (ε, privacy_delta)-differentially "
+    "private for any ε below `value`: randomised response at that ε would too rarely get as many "
+    "guesses right. A value of 0 is no evidence of privacy.",
+    assumptions=statements(*ASSUMED),
+    source="Steinke, Nasr and Jagielski (2023), Privacy Auditing with One (1) Training Run",
+    request=PrivacyAuditRequest,
+    formula=formula,
+    example={"canaries": 100, "guesses": 100, "correct": 75},
+    example_grid={"correct": {"start": 50, "stop": 100, "points": 51}, "privacy_delta": [0, 1e-4]},
+    example_target=1.0,
+    unknown="correct",
+)

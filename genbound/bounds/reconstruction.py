@@ -1,0 +1,56 @@
+"""The gap of a dictionary's reconstruction objective: eq. 2 of the sparse-coding paper."""
+
+import numpy as np
+
+from genbound.fields import Delta
+from genbound.figures import BoundRequest, Figures, Premise, statements
+from genbound.numerics import maximum, round_up
+from genbound.operation import BoundOperation
+from genbound.theory.inputs import IID, SPARSE_PAPER, Candidates, SampleSize, log_span, surprisal
+from genbound.theory.sparse_learning import L1, UNIT_BALL, Atoms
+
+ASSUMED = (
+    IID,
+    UNIT_BALL,
+    Premise("fixed-in-advance", "`l1` and `atoms` were fixed in advance, or are `candidates`."),
+)
+
+
+class ReconstructionRequest(BoundRequest):
+    n: SampleSize
+    atoms: Atoms
+    l1: L1
+    delta: Delta = 0.05
+    candidates: Candidates = 1
+
+
+def formula(request: ReconstructionRequest) -> Figures:
+    # Eq. 2 has no ½ in its objective, so ours is half of it at 2λ.
+    n, doubled = request.n, 2 * request.l1
+    # The logarithm is negative only for λ > 2, where every code is zero and no cover is needed.
+    log_cover = np.log(maximum(16 * n / doubled**2 * (1 + 2.0**-50), 1.0))
+    complexity = request.atoms / np.sqrt(n) * (14 / doubled + np.sqrt(log_cover) / 2) / 2
+    deviation = np.sqrt(surprisal(request.delta, request.candidates) / (2 * n)) / 2
+    return Figures(
+        value=round_up(complexity + deviation),
+        quantity="generalization gap of the objective ½‖x − zD‖² + λ‖z‖₁, for every dictionary",
+        trivial=0.5,
+        delta=request.delta,
+        terms={"complexity": complexity, "deviation": deviation},
+        assumed=ASSUMED,
+    )
+
+
+operation = BoundOperation(
+    name="reconstruction",
+    title="Unsupervised sparse coding",
+    statement="With probability 1 − δ, no dictionary's expected objective exceeds its mean on the "
+    "samples by more than (k/√n)(7/(2λ) + ¼√ln(4n/λ²)) + ½√(ln(1/δ)/(2n)), in any dimension.",
+    assumptions=statements(*ASSUMED),
+    source=f"Maurer and Pontil (2010), as eq. 2 of {SPARSE_PAPER}",
+    request=ReconstructionRequest,
+    formula=formula,
+    example={"n": 100_000_000, "atoms": 50, "l1": 0.1},
+    example_grid={"n": log_span(1e6, 1e12)},
+    example_target=0.05,
+)

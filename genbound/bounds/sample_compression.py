@@ -1,0 +1,56 @@
+"""The expected gap of an algorithm whose model is determined by a few training samples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from genbound.fields import Natural
+from genbound.figures import BoundRequest, Figures, Limit, Premise, statements
+from genbound.numerics import round_up
+from genbound.operation import BoundOperation
+from genbound.theory.information import EXPECTED_GAP, capped, fano, root_rate
+from genbound.theory.inputs import BOUNDED_LOSS, IID, LossBound, SampleSize, log_span
+
+ASSUMED = (
+    IID,
+    BOUNDED_LOSS,
+    Premise("compression-scheme", "On every training set, `size` of its samples fix the model."),
+)
+
+
+class SampleCompressionRequest(BoundRequest):
+    n: SampleSize
+    size: Natural = Field(description="k: how many training samples determine the model.")
+    loss_bound: LossBound = 1.0
+
+    def limits(self) -> Iterator[Limit]:
+        yield Limit("size", self.size <= self.n, "this cannot exceed `n`")
+
+
+def formula(request: SampleCompressionRequest) -> Figures:
+    n, scale = request.n, request.loss_bound
+    cmi = capped(round_up(request.size * np.log(2 * n)), n)
+    return Figures(
+        value=round_up(scale * root_rate(cmi, n)),
+        quantity=EXPECTED_GAP,
+        trivial=scale,
+        terms={"cmi": cmi},
+        assumed=ASSUMED,
+        alternatives=[fano(scale, cmi, n)],
+    )
+
+
+operation = BoundOperation(
+    name="sample-compression",
+    title="Expected gap of a sample compression scheme",
+    statement="A compression scheme of size k has CMI ≤ k·ln 2n, so its expected gap is at most "
+    "C·√(2k·ln(2n)/n).",
+    assumptions=statements(*ASSUMED),
+    source="Steinke and Zakynthinou (2020)",
+    request=SampleCompressionRequest,
+    formula=formula,
+    example={"n": 10_000, "size": 20},
+    example_grid={"n": log_span(100, 1e8), "size": [5, 20]},
+    example_target=0.05,
+)

@@ -1,0 +1,1 @@
+"""The mathematics that several bounds share. Every function takes numbers or arrays."""

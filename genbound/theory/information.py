@@ -1,0 +1,57 @@
+"""From information about membership to the expected generalization gap."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from genbound.figures import Figures, Other
+from genbound.numerics import Values, guessing_chance, minimum, round_up
+
+BIT = math.log(2)
+EXPECTED_GAP = "expected generalization gap"
+
+
+def capped(cmi: Values, n: Values = 1.0) -> Values:
+    """The n membership coins hold n·ln 2 nats in all."""
+    return minimum(cmi, round_up(n * BIT))
+
+
+def root_rate(information: Values, n: Values = 1.0) -> Values:
+    """√(2·information/n), which does not underflow however small the information is."""
+    return np.sqrt(2 / n) * np.sqrt(information)
+
+
+def per_sample(cmi: Values, n: Values) -> Values:
+    """cmi/n, never less, even when that underflows."""
+    return cmi / n * (1 + 2.0**-51) + 5e-324 * (cmi > 0)
+
+
+def fano(spread: Values, cmi: Values, n: Values = 1.0) -> Other:
+    """The gap is at most `spread` times the best advantage at guessing a coin, 2p − 1.
+
+    Fano's inequality gives kl(p‖½) ≤ cmi/n. Eq. 5 relaxes that by Pinsker's inequality.
+    """
+    advantage = minimum(2 * guessing_chance(1.0, per_sample(cmi, n)) - 1, root_rate(cmi, n))
+    note = "Inverts Fano's inequality exactly, where the paper relaxes it to a square root."
+    return Other("fano", round_up(spread * advantage), note)
+
+
+def excess_risk(gap: Figures, optimization_error: Values | None) -> Figures:
+    """Eq. 14 and 17: the expected excess risk is at most the gap plus the optimization error."""
+    if optimization_error is None:
+        return gap
+    envelope = gap.envelope
+
+    def plus(figure: Values) -> Values:
+        return round_up(figure + optimization_error)
+
+    return replace(
+        gap,
+        value=plus(gap.value),
+        published=gap.published + optimization_error,
+        quantity="expected excess risk",
+        terms={**gap.terms, "gap": gap.value, "optimization_error": optimization_error},
+        alternatives=[other._replace(value=plus(other.value)) for other in gap.alternatives],
+        envelope=None if envelope is None else lambda: plus(envelope()),
+    )
