@@ -1,0 +1,1 @@
+"""Certificates and memorization reports for models trained elsewhere, from arrays alone."""

@@ -1,0 +1,78 @@
+"""Tests whether members' and non-members' scores differ, paying for every threshold it tries.
+
+The p-values are upper bounds on those of permutation tests. They need only that the scores be
+exchangeable when nothing leaks, so they hold at any sample size and under ties.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln
+
+from genbound.audit.roc import Scores, above
+
+# The share of δ kept for scores that run against their stated direction.
+REVERSED_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A p-value for each direction, already divided by its share of δ."""
+
+    stated: float
+    opposite: float
+
+    @property
+    def p_value(self) -> float:
+        return max(1e-300, min(1.0, self.stated, self.opposite))
+
+
+def weigh(scores: Scores) -> Evidence:
+    """The rank sum sees a broad shift; the thresholds see a few exposed examples."""
+    members, nonmembers = len(scores.members), len(scores.nonmembers)
+    z = (scores.auc - 0.5) * math.sqrt(12 * members * nonmembers / (members + nonmembers + 1))
+    flagged, hits = _counts_at_thresholds(scores)
+
+    def p_value(z: float, hits: Any, group: int) -> float:
+        # The rank sum is sub-Gaussian with its tie-free variance; ties only average it.
+        ranks = math.exp(-(max(z, 0.0) ** 2) / 2)
+        tails = hypergeometric_tail(hits, flagged, group, members + nonmembers)
+        return 2 * min(ranks, max(1, len(flagged)) * float(tails.min(initial=1.0)))
+
+    return Evidence(
+        p_value(z, hits, members) / (1 - REVERSED_SHARE),
+        p_value(-z, flagged - hits, nonmembers) / REVERSED_SHARE,
+    )
+
+
+def _counts_at_thresholds(scores: Scores) -> tuple[Any, Any]:
+    """How many scores, and how many members, pass thresholds that the pooled scores alone fix."""
+    pooled = np.sort(np.concatenate([scores.members, scores.nonmembers]), kind="stable")
+    ranks = len(pooled) >> np.arange(1, max(2, len(pooled).bit_length() - 1))
+    thresholds = pooled[np.r_[ranks, len(pooled) - 1 - ranks]]
+    # Tied scores stay together: a threshold goes to one side of them or to the other.
+    flagged, hits = (
+        np.r_[above(group, thresholds[len(ranks) :]), above(group, thresholds, or_equal=True)]
+        for group in (pooled, scores.members)
+    )
+    flagged, first = np.unique(flagged, return_index=True)
+    splits = (flagged > 0) & (flagged < len(pooled))
+    return flagged[splits], hits[first][splits]
+
+
+def hypergeometric_tail(hits: Any, draws: Any, marked: int, total: int) -> Any:
+    """At least the chance that `draws` of `total` items hold `hits` or more of the `marked`."""
+    hits, draws, others = np.asarray(hits, float), np.asarray(draws, float), total - marked
+    log_chance = (
+        _log_choose(marked, hits) + _log_choose(others, draws - hits) - _log_choose(total, draws)
+    )
+    # Each later term falls by at least this ratio, so a geometric series lies above the tail.
+    ratio = (marked - hits) * (draws - hits) / ((hits + 1) * (others - draws + hits + 1))
+    tail = np.exp(log_chance + 1e-5) / np.maximum(1 - ratio, 1e-300)
+    return np.where(ratio < 1, np.minimum(tail, 1.0), 1.0)
+
+
+def _log_choose(total: float, chosen: Any) -> Any:
+    return -math.log1p(total) - betaln(total - chosen + 1, chosen + 1)

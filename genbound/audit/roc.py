@@ -1,0 +1,111 @@
+"""The ROC of a membership attack, with intervals that hold at any sample size and under ties."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from genbound.fields import Model
+from genbound.results import Series
+
+
+class OperatingPoint(Model):
+    false_positive_rate: float = Field(description="The most that is allowed.")
+    true_positive_rate: float = Field(description="The best that any threshold within it shows.")
+    interval: list[float] = Field(description="For the true rate, at confidence 1 − `delta`.")
+    threshold: float = Field(description="Scores strictly beyond it are called members.")
+    nonmembers_needed: int | None = Field(
+        description="If there are too few non-members to vouch for so low a rate, how many would."
+    )
+
+
+def above(ascending: NDArray[np.float64], thresholds: Any, *, or_equal: bool = False) -> Any:
+    return len(ascending) - ascending.searchsorted(thresholds, "left" if or_equal else "right")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Both groups in ascending order, multiplied by `sign` so that higher means member."""
+
+    members: NDArray[np.float64]
+    nonmembers: NDArray[np.float64]
+    sign: float
+
+    @classmethod
+    def of(cls, members: NDArray[np.float64], nonmembers: NDArray[np.float64], sign: float) -> Self:
+        return cls(np.sort(sign * members), np.sort(sign * nonmembers), sign)
+
+    def flipped(self) -> "Scores":
+        return Scores(-self.members[::-1], -self.nonmembers[::-1], -self.sign)
+
+    @cached_property
+    def placements(self) -> NDArray[np.float64]:
+        return _placements(self.members, self.nonmembers)
+
+    @property
+    def auc(self) -> float:
+        return float(self.placements.mean())
+
+    def auc_standard_error(self) -> float | None:
+        """DeLong, DeLong and Clarke-Pearson 1988."""
+        if min(len(self.members), len(self.nonmembers)) < 2:
+            return None
+        sides = self.placements, _placements(self.nonmembers, self.members)
+        return math.sqrt(sum(side.var(ddof=1) / len(side) for side in sides))
+
+    def auc_interval(self, delta: float) -> list[float]:
+        """The AUC is an average of means over disjoint pairs (Hoeffding 1963, §5)."""
+        from genbound.numerics import kl_lower, kl_upper
+
+        budget = math.log(2 / delta) / min(len(self.members), len(self.nonmembers))
+        return [float(kl_lower(self.auc, budget)), float(kl_upper(self.auc, budget))]
+
+    def curve(self) -> Series:
+        """Points of the ROC, spaced to suit both a linear and a logarithmic axis."""
+        count = len(self.nonmembers)
+        ranks = np.r_[np.geomspace(1, count, 60), np.linspace(1, count, 60)].round().astype(int)
+        thresholds = np.unique(self.nonmembers[count - ranks])[::-1]
+
+        def rates(group: NDArray[np.float64]) -> list[Any]:
+            ends = np.stack([above(group, thresholds), above(group, thresholds, or_equal=True)], 1)
+            return [0.0, *(ends.ravel() / len(group)).tolist(), 1.0]
+
+        return Series(label="attack", x=rates(self.nonmembers), y=rates(self.members))
+
+    def operating_point(self, rate: float, delta: float) -> OperatingPoint:
+        """Each end pays half of its δ/2 for its threshold, and half for the members' count."""
+        from genbound.numerics import clopper_pearson_lower, clopper_pearson_upper
+
+        members, count, share = len(self.members), len(self.nonmembers), delta / 4
+        descending, ranks = self.nonmembers[::-1], range(count + 1)
+        # Above the `safe`-th highest non-member the true rate is at most `rate`; from the
+        # `unsafe`-th on it is more.
+        safe = bisect_left(ranks, True, key=lambda k: clopper_pearson_upper(k, count, share) > rate)
+        unsafe = bisect_left(
+            ranks, True, key=lambda k: clopper_pearson_lower(k, count, share) > rate
+        )
+        fewest = above(self.members, descending[safe - 1]) if safe else 0
+        most = members
+        if unsafe <= count:
+            most = above(self.members, descending[unsafe - 1], or_equal=True)
+        threshold = descending[min(int(rate * count * (1 + 1e-12)), count - 1)]
+        return OperatingPoint(
+            false_positive_rate=rate,
+            true_positive_rate=above(self.members, threshold) / members,
+            interval=[
+                float(clopper_pearson_lower(fewest, members, share)),
+                float(clopper_pearson_upper(most, members, share)),
+            ],
+            threshold=self.sign * threshold,
+            nonmembers_needed=None if safe else math.ceil(math.log(share) / math.log1p(-rate)),
+        )
+
+
+def _placements(own: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The share of the others that each score exceeds, a tie counting half."""
+    return (others.searchsorted(own, "left") + others.searchsorted(own, "right")) / 2 / len(others)
