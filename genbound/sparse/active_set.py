@@ -1,237 +1,188 @@
-"""The fast path: a dual active-set method (Goldfarb and Idnani 1983) on a shared Gram matrix.
+"""The steps of a dual active-set method (Goldfarb and Idnani 1983) for the LASSO.
 
-It adds the atom that violates optimality most, and raises its coefficient while the correlations
-of the active atoms stay at ±l1, dropping each atom whose coefficient reaches zero on the way.
+An atom that violates optimality enters: its coefficient grows while the correlations of the
+active atoms stay at ±l1, and each atom whose coefficient reaches zero on the way leaves. The
+problem is scaled so that no correlation starts above 1 and no entry of the Gram matrix exceeds 1.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from genbound.sparse.compiled import step
 from genbound.sparse.lanes import (
     aligned_zeros,
     greater,
     item,
-    kernel,
+    labelled,
     largest,
     load,
-    magnitude,
-    padded,
-    step,
     store,
-    total,
+    unlabelled,
     zeros,
 )
-from genbound.sparse.products import BLOCK, PANEL, Floats, Integers, dot, multiply
+from genbound.sparse.model import Floats
+from genbound.sparse.products import Integers
 
-UNIQUE, NOT_UNIQUE, TIED, UNSOLVED = range(4)
-TOLERANCE = 1e-9
-EPSILON = 2.0**-52
-# Relative to the size of a correlation's terms: what rounding can pass off as a violation.
-NOISE = 16 * EPSILON
+# The active set is processed this many entries at a time.
+RUN = 16
 # An atom whose squared sine with the active atoms is below this lies in their span.
 DEPENDENT = 1e-13
-NARROW = 4
+# What `enter` returns in place of a size when it finds no step.
+STUCK = -1
 
 
-class Workspace(NamedTuple):
-    """The active set. Entries past its size are stale, but finite."""
+class ActiveSet(NamedTuple):
+    """One row's state. Past the set's size, `signs`, `code` and `inverse` are zero."""
 
     atoms: Integers
     signs: Floats
     code: Floats
+    # The inverse of the active atoms' Gram matrix, a vector, and their product.
     inverse: Floats
     overlap: Floats
     direction: Floats
+    # Every atom's correlation with the sample, and with the residual.
+    start: Floats
     correlations: Floats
+    # `code` and `start` in single precision. An active atom's start is NaN, which hides it.
+    rough_code: NDArray[np.float32]
+    rough_start: NDArray[np.float32]
 
 
-def workspace(capacity: int, width: int) -> Workspace:
-    room = padded(capacity + 1, 2 * NARROW)
-    floats = aligned_zeros((room + 4, room))
-    return Workspace(
-        np.zeros(room, np.int32),
-        floats[0],
-        floats[1],
-        floats[4:],
-        floats[2],
-        floats[3],
-        aligned_zeros((width,)),
+def empty_set(room: int, width: int) -> ActiveSet:
+    """Space for fewer than `room` active atoms out of `width`. Both are multiples of RUN."""
+    block = aligned_zeros((room + 4, room))
+    return ActiveSet(
+        atoms=np.zeros(room, np.int32),
+        signs=block[0],
+        code=block[1],
+        inverse=block[4:],
+        overlap=block[2],
+        direction=block[3],
+        start=np.zeros(width),
+        correlations=np.empty(width),
+        rough_code=np.empty(room, np.float32),
+        rough_start=np.zeros(width, np.float32),
     )
 
 
 @step
-def _correlate(gram: Floats, start: Floats, work: Workspace, size: int) -> None:
-    for j in range(0, gram.shape[1], PANEL):
-        sums = load(start, j, PANEL)
+def clear(active: ActiveSet, size: int) -> None:
+    blank = zeros(active.code, RUN)
+    for j in range(0, size, RUN):
+        store(active.code, j, blank)
+        store(active.signs, j, blank)
         for i in range(size):
-            sums = sums - item(work.code, i) * load(gram, (item(work.atoms, i), j), PANEL)
-        store(work.correlations, j, sums)
+            store(active.inverse, (i, j), blank)
 
 
 @step
-def _peak(values: Floats) -> float:
-    peaks = zeros(values, PANEL)
-    for j in range(0, len(values), PANEL):
-        peaks = greater(peaks, magnitude(load(values, j, PANEL)))
-    peak: float = largest(peaks)
-    return peak
+def project(gram: Floats, atom: int, active: ActiveSet, size: int) -> tuple[float, float]:
+    """Write an atom in terms of the active ones, as `direction`.
+
+    Returns its squared distance from their span, and its correlation with the residual.
+    """
+    distance, correlation = item(gram, (atom, atom)), item(active.start, atom)
+    for i in range(size):
+        overlap = item(gram, (atom, item(active.atoms, i)))
+        active.overlap[i] = overlap
+        correlation -= overlap * item(active.code, i)
+    apply_inverse(active, size)
+    for i in range(size):
+        distance -= item(active.overlap, i) * item(active.direction, i)
+    return distance, correlation
 
 
 @step
-def _apply_inverse(work: Workspace, size: int) -> None:
-    for j in range(0, size, 8):
-        sums = zeros(work.inverse, 8)
+def apply_inverse(active: ActiveSet, size: int) -> None:
+    for j in range(0, size + 1, RUN):
+        sums = zeros(active.inverse, RUN)
         for i in range(size):
-            sums = sums + item(work.overlap, i) * load(work.inverse, (i, j), 8)
-        store(work.direction, j, sums)
+            sums = sums + item(active.overlap, i) * load(active.inverse, (i, j), RUN)
+        store(active.direction, j, sums)
 
 
 @step
-def _project(gram: Floats, atom: int, work: Workspace, size: int) -> float:
-    for i in range(size):
-        work.overlap[i] = item(gram, (item(work.atoms, i), atom))
-    _apply_inverse(work, size)
-    distance: float = gram[atom, atom]
-    for i in range(size):
-        distance -= work.overlap[i] * work.direction[i]
-    return distance
+def move(active: ActiveSet, length: float, size: int) -> None:
+    for j in range(0, size, RUN):
+        code = load(active.code, j, RUN) + length * load(active.direction, j, RUN)
+        store(active.code, j, code)
+        store(active.rough_code, j, code)
 
 
 @step
-def _update_inverse(inverse: Floats, vector: Floats, weight: float, size: int) -> None:
-    for j in range(0, size, 8):
-        scaled = weight * load(vector, j, 8)
+def _add_outer_product(inverse: Floats, vector: Floats, weight: float, size: int) -> None:
+    for j in range(0, size, RUN):
+        scaled = weight * load(vector, j, RUN)
         for i in range(size):
-            store(inverse, (i, j), load(inverse, (i, j), 8) + item(vector, i) * scaled)
+            store(inverse, (i, j), load(inverse, (i, j), RUN) + item(vector, i) * scaled)
 
 
 @step
-def _drop(work: Workspace, leaving: int, size: int) -> float:
-    inverse, last = work.inverse, size - 1
-    pivot, share = inverse[leaving, leaving], work.direction[leaving]
-    for i in range(size):
-        work.overlap[i] = inverse[leaving, i]
-        work.direction[i] -= work.overlap[i] * (share / pivot)
-    _update_inverse(inverse, work.overlap, -1 / pivot, size)
-    for i in range(size):
-        inverse[leaving, i] = inverse[last, i]
-    for i in range(size):
-        inverse[i, leaving] = inverse[i, last]
+def drop(active: ActiveSet, leaving: int, size: int) -> float:
+    """Remove an atom, whose place the last one takes, and keep `direction` a projection.
+
+    Returns the growth of the projected atom's squared distance from the span.
+    """
+    inverse, gone, last = active.inverse, np.uint64(leaving), np.uint64(size - 1)
+    pivot, share = inverse[gone, gone], active.direction[gone]
+    for j in range(0, size, RUN):
+        column = load(inverse, (gone, j), RUN)
+        store(active.overlap, j, column)
+        store(active.direction, j, load(active.direction, j, RUN) - share / pivot * column)
+    _add_outer_product(inverse, active.overlap, -1 / pivot, size)
+    for j in range(0, size, RUN):
+        store(inverse, (gone, j), load(inverse, (last, j), RUN))
+        store(inverse, (last, j), zeros(inverse, RUN))
+    for i in range(size - 1):
+        inverse[i, gone] = inverse[i, last]
         inverse[i, last] = 0
-    work.atoms[leaving], work.signs[leaving] = work.atoms[last], work.signs[last]
-    work.code[leaving], work.direction[leaving] = work.code[last], work.direction[last]
-    work.direction[last] = 0
+    atom = np.uint64(active.atoms[gone])
+    active.rough_start[atom] = active.start[atom]
+    active.atoms[gone], active.rough_code[gone] = active.atoms[last], active.rough_code[last]
+    for entries in (active.signs, active.code, active.direction):
+        entries[gone] = entries[last]
+        entries[last] = 0
     growth: float = share * share / pivot
     return growth
 
 
 @step
-def _enter(gram: Floats, atom: int, sign: float, excess: float, work: Workspace, size: int) -> int:
-    distance = _project(gram, atom, work, size)
-    coefficient = 0.0
+def _first_to_vanish(active: ActiveSet, sign: float, size: int) -> tuple[float, int]:
+    """The coefficient that the entering atom takes to zero first, and one over that step."""
+    speeds = zeros(active.code, RUN)
+    for j in range(0, size, RUN):
+        signs = load(active.signs, j, RUN)
+        left = greater(signs * load(active.code, j, RUN), 1e-200)
+        speeds = greater(labelled(sign * signs * load(active.direction, j, RUN) / left, j), speeds)
+    fastest: tuple[float, int] = unlabelled(largest(speeds))
+    return fastest
+
+
+@step
+def enter(gram: Floats, atom: int, l1: float, rank: int, active: ActiveSet, size: int) -> int:
+    """Make an atom active, and return the new size. At most `rank` atoms are independent."""
+    distance, correlation = project(gram, atom, active, size)
+    sign, excess, coefficient = np.copysign(1.0, correlation), abs(correlation) - l1, 0.0
     while True:
-        independent = distance > DEPENDENT * gram[atom, atom] and size < len(work.atoms) - 1
-        length = excess / distance if independent else np.inf
-        leaving = -1
-        for i in range(size):
-            rate = sign * work.signs[i] * work.direction[i]
-            if rate > 0 and abs(work.code[i]) < length * rate:
-                length, leaving = abs(work.code[i]) / rate, i
-        if not length < np.inf:
-            return -1
-        for i in range(size):
-            work.code[i] -= length * sign * work.direction[i]
-        coefficient += length * sign
-        if leaving < 0:
+        independent = distance > DEPENDENT * item(gram, (atom, atom)) and size < rank
+        speed, leaving = _first_to_vanish(active, sign, size)
+        if independent and speed * excess <= distance:
             break
+        if not speed > 0:
+            return STUCK
+        length = abs(item(active.code, leaving) / item(active.direction, leaving))
+        move(active, -sign * length, size)
+        coefficient += length
         excess -= length * distance
-        distance += _drop(work, leaving, size)
+        distance += drop(active, leaving, size)
         size -= 1
-    for i in range(size + 1):
-        work.inverse[size, i] = work.inverse[i, size] = 0
-    work.direction[size] = -1
-    _update_inverse(work.inverse, work.direction, 1 / distance, size + 1)
-    work.atoms[size], work.signs[size], work.code[size] = atom, sign, coefficient
+    weight, last = 1 / distance, np.uint64(size)
+    move(active, -sign * excess * weight, size)
+    active.atoms[last], active.signs[last], active.direction[last] = atom, sign, -1
+    active.code[last] = active.rough_code[last] = sign * (coefficient + excess * weight)
+    active.rough_start[np.uint64(atom)] = np.nan
+    _add_outer_product(active.inverse, active.direction, weight, size + 1)
     return size + 1
-
-
-@kernel
-def solve_rows(
-    samples,
-    panels,
-    gram,
-    l1,
-    longest,
-    values,
-    columns,
-    products,
-    work,
-    indices,
-    data,
-    counts,
-    report,
-    states,
-):
-    filled = 0
-    for first in range(0, len(samples), BLOCK):
-        block = samples[first : first + BLOCK]
-        multiply(block, panels, values, columns, products)
-        for r in range(len(block)):
-            row, start = first + r, products[r]
-            square = dot(block[r], block[r])
-            norm = np.sqrt(square)
-            states[row], counts[row] = UNSOLVED, 0
-            if not (square < 1e200 and (square > 1e-200 or l1 > 1e-90)):
-                continue
-            size, polish = np.int64(0), 0
-            for _ in range(20 * len(work.atoms) + 100):
-                _correlate(gram, start, work, size)
-                mass, drift, fit, slack = 0.0, 0.0, 0.0, 0.0
-                for i in range(size):
-                    c = work.correlations[work.atoms[i]]
-                    work.overlap[i] = c - l1 * np.sign(work.code[i])
-                    drift = max(drift, abs(work.overlap[i]))
-                    mass += abs(work.code[i])
-                    fit += work.code[i] * (c + start[work.atoms[i]])
-                    slack += work.code[i] * c
-                    work.correlations[work.atoms[i]] = 0
-                terms = longest * (norm + longest * mass)
-                peak = _peak(work.correlations)
-                if peak - l1 > NOISE * terms + drift:
-                    atom = 0
-                    while abs(work.correlations[atom]) != peak:
-                        atom += 1
-                    size = _enter(
-                        gram, atom, np.sign(work.correlations[atom]), peak - l1, work, size
-                    )
-                    if size < 0:
-                        break
-                elif drift > NOISE * terms and polish < 3:
-                    polish += 1
-                    _apply_inverse(work, size)
-                    for i in range(size):
-                        work.code[i] += work.direction[i]
-                else:
-                    rounding = (samples.shape[1] + size + 4) * EPSILON / 2 * terms
-                    violation = max(drift + rounding if size else 0.0, peak + rounding - l1)
-                    if not (violation <= TOLERANCE * norm * longest and mass < np.inf):
-                        break
-                    shrink = l1 / (l1 + violation)
-                    residual = max(square - fit, 0.0)
-                    report[0, row] = violation
-                    report[1, row] = max(
-                        0.0, residual * (1 - shrink) ** 2 / 2 + l1 * mass - shrink * slack
-                    )
-                    report[2, row] = residual / 2 + l1 * mass
-                    report[3, row] = norm
-                    states[row] = TIED if peak >= l1 - 4 * (NOISE * terms + drift) else UNIQUE
-                    for i in range(size):
-                        rank = 0
-                        for other in range(size):
-                            rank += work.atoms[other] < work.atoms[i]
-                        indices[filled + rank], data[filled + rank] = work.atoms[i], work.code[i]
-                    counts[row] = size
-                    filled += size
-                    break
-    return filled

@@ -1,24 +1,42 @@
 """LASSO and elastic-net codes for a batch of samples, each checked against optimality."""
 
-import math
+import copy
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from genbound.errors import InvalidInput, NumericalError
 from genbound.operation import Progress, no_progress
-from genbound.sparse.model import Floats
+from genbound.sparse.model import Floats, check_dimension
+from genbound.sparse.problem import Problem, RowFailure, Solved, as_floats, as_matrix
+
+if TYPE_CHECKING:
+    from genbound.sparse.batch import BatchSolver
+
+Solver: TypeAlias = Callable[[Floats, bool], Solved]
+
+# The Gram matrices of this many atoms take 800 MB. Larger dictionaries do without them.
+MOST_GRAM_ATOMS = 8192
+# The entries of samples and correlations that one thread holds at a time.
+_CHUNK_ENTRIES = 1 << 19
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoding:
+    """Codes, with the evidence that they are optimal. The other arrays have one entry a sample."""
+
     codes: "csr_array[np.float64, tuple[int, int]]"
+    # The worst violation, as a share of ‖sample‖·‖longest atom‖. It is at most 1e-9.
     optimality: float
+    # No correlation misses its optimality condition by more, rounding error included.
     violations: Floats
+    # No objective is further above its minimum.
     duality_gaps: Floats
     objectives: Floats
     unique: NDArray[np.bool]
@@ -28,118 +46,50 @@ class Encoding:
         return float(self.duality_gaps.max())
 
 
-def _frozen(rows: Any) -> Floats:
-    view = np.ascontiguousarray(rows.toarray() if issparse(rows) else rows, np.float64).view()
-    view.flags.writeable = False
-    return view
-
-
 class Encoder:
+    """A dictionary prepared for many calls. It keeps the array: do not change that afterwards."""
+
     def __init__(self, dictionary: Any, l1: float, l2: float = 0.0) -> None:
-        from genbound.sparse import products
-        from genbound.sparse.lanes import aligned_zeros, padded
+        self._problem = problem = Problem.of(dictionary, l1, l2)
+        self.atoms, self.l1, self.l2 = problem.atoms, problem.l1, problem.l2
 
-        self.atoms, self.l1, self.l2 = _frozen(dictionary), float(l1), float(l2)
-        count, dimension = self.atoms.shape
-        self._panels = products.as_panels(self.atoms)
-        self._gram = aligned_zeros((padded(count, 3), padded(count, 16)))
-        products.multiply(
-            self.atoms, self._panels, *products.packing_space(count, dimension), self._gram
-        )
-        self._gram[np.arange(count), np.arange(count)] += l2
-        self.gram = self._gram[:count, :count]
-        self._longest = math.sqrt(self.gram.diagonal().max())
-
-    def _chunk(self, samples: Any, first: int) -> Any:
-        from genbound.sparse import active_set, least_distance, products
-        from genbound.sparse.lanes import aligned_zeros
-
-        rows = _frozen(samples[first : first + 960])
-        count, dimension = self.atoms.shape
-        capacity = count if self.l2 else min(count, dimension)
-        work = active_set.workspace(capacity, self._gram.shape[1])
-        room = len(rows) * len(work.atoms)
-        indices, data = np.empty(room, np.int32), np.empty(room)
-        counts, report, states = (
-            np.empty(len(rows), np.int32),
-            np.zeros((4, len(rows))),
-            np.empty(len(rows), np.int8),
-        )
-        filled = active_set.solve_rows(
-            rows,
-            self._panels,
-            self._gram,
-            self.l1,
-            self._longest,
-            *products.packing_space(len(rows), dimension),
-            aligned_zeros((products.BLOCK, self._gram.shape[1])),
-            work,
-            indices,
-            data,
-            counts,
-            report,
-            states,
-        )
-        indices, data = indices[:filled].copy(), data[:filled].copy()
-        if states.any():
-            codes = csr_array(
-                (data, indices, np.r_[0, counts.cumsum()]), (len(rows), count)
-            ).toarray()
-            for row in np.flatnonzero(states):
-                if not np.isfinite(rows[row]).all():
-                    raise InvalidInput("samples", f"row {first + row} holds NaN or an infinity")
-                norm = report[3, row] = np.linalg.norm(rows[row])
-                x, atoms, l1 = (
-                    rows[row] / norm,
-                    self.atoms / self._longest,
-                    self.l1 / norm / self._longest,
-                )
-                if states[row] == active_set.UNSOLVED:
-                    codes[row] = (
-                        least_distance.solve(x, atoms, l1, self.l2 / self._longest**2)
-                        * norm
-                        / self._longest
-                    )
-                    report[:3, row] = least_distance.assess(
-                        rows[row], self.atoms, self.l1, self.l2, codes[row]
-                    )
-                    if not report[0, row] <= 1e-9 * norm * self._longest:
-                        raise NumericalError(f"row {first + row} did not converge; raise l1 or l2")
-                states[row] = not (
-                    self.l2
-                    or least_distance.is_unique(
-                        x, atoms, l1, codes[row] * self._longest / norm, 0.0
-                    )
-                )
-            packed = csr_array(codes)
-            indices, data, counts = packed.indices, packed.data, np.diff(packed.indptr)
-        return indices, data, counts, report, states
+    @cached_property
+    def gram(self) -> Floats:
+        """D·Dᵀ + l2·I."""
+        return self._batch.gram()
 
     def encode(
-        self, samples: Any, *, threads: int | None = None, progress: Progress = no_progress
+        self,
+        samples: Any,
+        *,
+        normalize: bool = False,
+        threads: int | None = None,
+        progress: Progress = no_progress,
     ) -> Encoding:
-        import numba
+        """Like the function `encode`. The Gram matrix is built by the first call, and kept."""
+        shared = len(self.atoms) <= MOST_GRAM_ATOMS
+        return self._encode(as_matrix(samples, "samples"), shared, normalize, threads, progress)
 
-        samples = samples if issparse(samples) else np.asarray(samples)
-        if samples.ndim != 2 or samples.shape[1] != self.atoms.shape[1]:
-            raise InvalidInput("samples", "must be a matrix with as many columns as the dictionary")
-        starts = range(0, samples.shape[0], 960)
-        threads = min(threads or numba.config.NUMBA_NUM_THREADS, len(starts))
+    @cached_property
+    def _batch(self) -> "BatchSolver":
+        from genbound.sparse.batch import BatchSolver
+
+        return BatchSolver(self._problem)
+
+    def _encode(
+        self, samples: Any, shared: bool, normalize: bool, threads: int | None, progress: Progress
+    ) -> Encoding:
+        check_dimension(samples, self.atoms.shape[1], "samples")
+        solve = self._batch.solve if shared else _row_solver(self._problem)
+        count, threads = samples.shape[0], _thread_count(threads)
+        most = max(_CHUNK_ENTRIES // sum(self.atoms.shape), 48) if shared else 4
+        length = _chunk_length(count, most, threads)
+        starts = range(0, count, length)
         parts = []
-        with ThreadPoolExecutor(threads) as pool:
-            for part in (pool.map if threads > 1 else map)(
-                lambda s: self._chunk(samples, s), starts
-            ):
-                parts.append(part)
-                progress(len(parts) / len(starts))
-        indices, data, counts, report, states = (
-            np.concatenate(each, axis=-1) for each in zip(*parts)
-        )
-        pointers = np.zeros(len(counts) + 1, np.int32)
-        np.cumsum(counts, out=pointers[1:])
-        codes = csr_array((data, indices, pointers), (len(counts), len(self.atoms)))
-        optimality = (report[0] / np.maximum(report[3] * self._longest, 1e-300)).max()
-        return Encoding(codes, float(optimality), report[0], report[1], report[2], states == 0)
+        for part in _map(partial(_solve_chunk, solve, samples, length, normalize), starts, threads):
+            parts.append(part)
+            progress(len(parts) / len(starts))
+        return _assemble(self._problem, Solved.join(parts))
 
 
 def encode(
@@ -148,12 +98,106 @@ def encode(
     l1: float,
     l2: float = 0.0,
     *,
+    normalize: bool = False,
     threads: int | None = None,
     progress: Progress = no_progress,
 ) -> Encoding:
-    return Encoder(dictionary, l1, l2).encode(samples, threads=threads, progress=progress)
+    """For each row x of `samples`, the z that minimises ½‖x − zD‖² + l1·‖z‖₁ + ½·l2·‖z‖².
+
+    The rows of `dictionary` (D) are the atoms. Either matrix may be dense or sparse, of any real
+    type. `normalize` scales each sample to unit norm first. `threads` defaults to numba's
+    NUMBA_NUM_THREADS, and does not change the result. Raises NumericalError rather than return a
+    code that is not optimal.
+    """
+    encoder, samples = Encoder(dictionary, l1, l2), as_matrix(samples, "samples")
+    shared = gram_pays(samples.shape[0], *encoder.atoms.shape)
+    return encoder._encode(samples, shared, normalize, threads, progress)
+
+
+def gram_pays(rows: int, atoms: int, dimension: int) -> bool:
+    """Whether a Gram matrix costs less than solving each row on a working set of atoms."""
+    # Both in nanoseconds, as measured.
+    gram = 3e4 + atoms * atoms * (dimension / 80 + 1.5)
+    one_row = 2e4 + atoms * dimension / 2
+    return rows > 1 and atoms <= MOST_GRAM_ATOMS and gram < rows * one_row
 
 
 def warm_up() -> None:
-    """Compile, or load from the cache, every kernel that encoding needs."""
-    encode(np.eye(2), np.eye(2), 0.5)
+    """Compile every kernel that encoding needs, or load it from numba's cache."""
+    Encoder(np.eye(2), 0.5).encode(np.eye(2))
+    encode(np.ones((1, 2)), np.eye(2), 0.5)
+
+
+def _row_solver(problem: Problem) -> Solver:
+    from genbound.sparse import working_set
+
+    return partial(working_set.solve, problem)
+
+
+def _thread_count(threads: int | None) -> int:
+    if threads is None:
+        import numba
+
+        return int(numba.config.NUMBA_NUM_THREADS)
+    if threads < 1:
+        raise InvalidInput("threads", f"is {threads}; give 1 or more")
+    return threads
+
+
+def _chunk_length(count: int, most: int, threads: int) -> int:
+    """Cuts the rows into even chunks, as many for each thread, unless they are very few."""
+    chunks = threads * -(-count // (most * threads))
+    return max(-(-count // chunks), min(most, 32))
+
+
+def _map(work: Callable[[int], Solved], starts: range, threads: int) -> Iterator[Solved]:
+    if min(threads, len(starts)) == 1:
+        yield from map(work, starts)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(work, starts)
+
+
+def _solve_chunk(solve: Solver, samples: Any, length: int, normalize: bool, start: int) -> Solved:
+    try:
+        return solve(as_floats(samples[start : start + length]), normalize)
+    except RowFailure as failure:
+        message = f"row {start + failure.row} {failure.cause}"
+        if failure.numerical:
+            raise NumericalError(f"samples: {message}") from None
+        raise InvalidInput("samples", message) from None
+
+
+def pack_codes(
+    data: Floats, indices: NDArray[np.int32], counts: NDArray[np.int32], atoms: int
+) -> "csr_array[np.float64, tuple[int, int]]":
+    pointers = np.zeros(len(counts) + 1, np.int32 if len(data) < 2**31 else np.int64)
+    np.add.accumulate(counts, dtype=pointers.dtype, out=pointers[1:])
+    # SciPy's constructor checks its input for longer than a row takes to solve.
+    codes = copy.copy(_blank_codes(len(counts), atoms))
+    codes.data, codes.indices, codes.indptr = (
+        data,
+        indices.astype(pointers.dtype, copy=False),
+        pointers,
+    )
+    return codes
+
+
+@lru_cache(maxsize=4)
+def _blank_codes(rows: int, atoms: int) -> "csr_array[np.float64, tuple[int, int]]":
+    return csr_array((rows, atoms))
+
+
+def _assemble(problem: Problem, solved: Solved) -> Encoding:
+    violations = solved.violations * solved.norms * problem.longest
+    # The residual, shrunk by this share, is feasible for the dual. That loses at most
+    # share²·½‖residual‖² + 2·share·l1·‖z‖₁ of the objective, and the dual point 0 loses it all.
+    share = violations / (problem.l1 + violations)
+    return Encoding(
+        codes=pack_codes(solved.data, solved.indices, solved.counts, len(problem.atoms)),
+        optimality=float(solved.violations.max()),
+        violations=violations,
+        duality_gaps=np.minimum(2 * share, 1) * solved.objectives,
+        objectives=solved.objectives,
+        unique=solved.unique,
+    )

@@ -4,35 +4,27 @@ LLVM vectorises plain loops, but it will not hold a tile of sums in registers ac
 which is what the solver's products need. Nothing here checks bounds: callers pad their arrays.
 """
 
+import ctypes
+import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+# These features are part of the key of numba's cache, so cached code always agrees with this.
+WIDE_REGISTERS = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+# `labelled` keeps an index below this in the last bits of a float.
+LABELS = 1 << 15
 _CACHE_LINE = 64
 # Numba's decorators have no types.
 _intrinsic: Callable[[Any], Any] = intrinsic(prefer_literal=True)
-
-
-def kernel(function: Function) -> Function:
-    """Compile a function that allocates nothing, and so need not count references to arrays."""
-    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    compiled: Function = njit(cache=True, nogil=True, **options)(function)
-    return compiled
-
-
-def step(function: Function) -> Function:
-    """Compile a part of a kernel into its caller. Python cannot call it."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Function = njit(error_model="numpy", forceinline=True, **options)(function)
-    return compiled
 
 
 def padded(length: int, width: int) -> int:
@@ -41,11 +33,10 @@ def padded(length: int, width: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
-    buffer = np.zeros(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
+    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(
+        shape, dtype, buffer, -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % _CACHE_LINE
+    )
 
 
 class Lanes(types.Type):
@@ -135,35 +126,37 @@ def _greater(builder: Any, left: Any, right: Any) -> Any:
 
 
 def _lanewise(operation: Callable[[Any, Any, Any], Any]) -> Any:
-    """An operation on two operands, of which one may be a plain number."""
+    """Emits an operation on two operands, of which one may be a plain number."""
 
-    def typer(_: Any, left: Any, right: Any) -> Any:
-        lanes = left if isinstance(left, Lanes) else right
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes, operands = signature.return_type, zip(arguments, signature.args, strict=True)
+        return operation(builder, *(_spread(context, builder, *each, lanes) for each in operands))
 
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            operands = zip(arguments, signature.args, strict=True)
-            return operation(builder, *(_spread(context, builder, *o, lanes) for o in operands))
+    return emit
 
-        return lanes(left, right), emit
 
-    return _intrinsic(typer)
+def _either_lanes(left: Any, right: Any) -> Lanes | None:
+    return next((kind for kind in (left, right) if isinstance(kind, Lanes)), None)
 
 
 def _define(symbol: Any, instruction: str) -> None:
     # `contract` lets a product and a sum fuse. Sums are never reordered.
-    apply = _lanewise(lambda builder, *xs: getattr(builder, instruction)(*xs, flags=["contract"]))
-
-    @overload(symbol, jit_options={"forceinline": True})
-    def _(left, right):  # type: ignore[no-untyped-def]
-        if isinstance(left, Lanes) or isinstance(right, Lanes):
-            return lambda left, right: apply(left, right)
-        return None
+    emit = _lanewise(lambda builder, *xs: getattr(builder, instruction)(*xs, flags=["contract"]))
+    type_callable(symbol)(lambda _: _either_lanes)
+    for operands in [(Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)]:
+        lower_builtin(symbol, *operands)(emit)
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-greater = _lanewise(_greater)
+_define(operator.truediv, "fdiv")
+
+
+@_intrinsic
+def greater(_: Any, left: Any, right: Any) -> Any:
+    """The greater in each lane, and `right` where `left` is NaN."""
+    return left(left, right), _lanewise(_greater)
 
 
 def _reduction(operation: Callable[[Any, Any, Any], Any]) -> Any:
@@ -185,12 +178,64 @@ total = _reduction(lambda builder, left, right: builder.fadd(left, right))
 largest = _reduction(_greater)
 
 
+def _words(lanes: Lanes) -> Any:
+    return ir.VectorType(ir.IntType(lanes.dtype.bitwidth), lanes.width)
+
+
 @_intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words = ir.VectorType(ir.IntType(lanes.dtype.bitwidth), lanes.width)
+        words = _words(lanes)
         unsigned = words([2 ** (lanes.dtype.bitwidth - 1) - 1] * lanes.width)
         bits = builder.and_(builder.bitcast(arguments[0], words), unsigned)
         return builder.bitcast(bits, arguments[0].type)
 
     return lanes(lanes), emit
+
+
+@_intrinsic
+def nonzero_bits(_: Any, lanes: Any) -> Any:
+    """A word whose bit i says whether lane i differs from zero, as NaN does."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.fcmp_unordered("!=", arguments[0], arguments[0].type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(lanes.width)), ir.IntType(64))
+
+    return types.int64(lanes), emit
+
+
+@_intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    return word(word), lambda _, builder, __, words: builder.cttz(words[0], cgutils.true_bit)
+
+
+@_intrinsic
+def labelled(_: Any, lanes: Any, first: Any) -> Any:
+    """The lanes with `first`, `first + 1`… in their last bits, so a maximum says where it is.
+
+    That moves a float32 by at most 2⁻⁸ of itself, and a float64 by 2⁻³⁷.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = _words(lanes)
+        integers = Lanes(types.Integer.from_bitwidth(lanes.dtype.bitwidth), lanes.width)
+        start = _spread(context, builder, arguments[1], signature.args[1], integers)
+        labels = builder.add(start, words(list(range(lanes.width))))
+        bits = builder.and_(builder.bitcast(arguments[0], words), words([-LABELS] * lanes.width))
+        return builder.bitcast(builder.or_(bits, labels), arguments[0].type)
+
+    return lanes(lanes, first), emit
+
+
+@_intrinsic
+def unlabelled(_: Any, number: Any) -> Any:
+    """The value and the label of one of the numbers that `labelled` gave."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(number.bitwidth)
+        bits = builder.bitcast(arguments[0], word)
+        value = builder.bitcast(builder.and_(bits, word(-LABELS)), arguments[0].type)
+        label = builder.zext(builder.and_(bits, word(LABELS - 1)), ir.IntType(64))
+        return context.make_tuple(builder, signature.return_type, [value, label])
+
+    return types.Tuple([number, types.int64])(number), emit

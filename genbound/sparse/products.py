@@ -1,4 +1,4 @@
-"""Inner products of samples with atoms, skipping the columns where the samples are zero.
+"""Inner products of rows with atoms, on one thread, skipping zeros where the rows have many.
 
 Every product is summed in the order of the columns, so it does not depend on the rows around it,
 on the number of threads or on the BLAS.
@@ -7,41 +7,81 @@ on the number of threads or on the BLAS.
 import numpy as np
 from numpy.typing import NDArray
 
+from genbound.sparse.compiled import kernel, step
 from genbound.sparse.lanes import (
+    WIDE_REGISTERS,
     aligned_zeros,
     item,
-    kernel,
     load,
+    lowest_bit,
+    nonzero_bits,
     padded,
-    step,
     store,
     total,
     zeros,
 )
+from genbound.sparse.model import Floats
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int32]
 
-# A tile of GROUP samples by PANEL atoms fills twelve of AVX2's sixteen registers.
-GROUP = 3
-PANEL = 16
+PANEL = 32
+# Three rows by this many atoms fill twelve vector registers.
+_TILE = 32 if WIDE_REGISTERS else 16
 # The rows that meet a panel while it is in the cache.
-BLOCK = 16 * GROUP
+_BLOCK = 48
+# Below this share of non-zero entries, skipping the zeros beats sharing loads between rows.
+_SPARSE = 0.35
 
 
 def as_panels(atoms: Floats) -> Floats:
     """The atoms transposed, in runs of PANEL: entry (p, i, j) is column i of atom PANEL·p + j."""
     count, dimension = atoms.shape
     panels = aligned_zeros((padded(count, PANEL) // PANEL, dimension, PANEL))
-    whole = count // PANEL
-    panels[:whole] = atoms[: whole * PANEL].reshape(whole, PANEL, dimension).transpose(0, 2, 1)
-    panels[whole:, :, : count % PANEL] = atoms[whole * PANEL :].T
+    _transpose(read_only(atoms), panels)
     return panels
 
 
-def packing_space(rows: int, dimension: int) -> tuple[Floats, Integers]:
-    groups = padded(min(rows, BLOCK), GROUP) // GROUP
-    return np.empty((groups, dimension, GROUP)), np.empty((groups, dimension + 1), np.int32)
+def read_only(rows: Floats) -> Floats:
+    """Numba compiles a kernel again for a read-only array, so every input is passed as one."""
+    view = rows.view()
+    view.setflags(write=False)
+    return view
+
+
+def multiply(rows: Floats, panels: Floats, out: Floats, lower: bool = False) -> Floats:
+    """Set `out = rows @ atoms.T`, padded to whole panels, and return the rows' squared norms.
+
+    With `lower`, entries above the diagonal may be left unset.
+    """
+    block = (min(len(rows), _BLOCK), rows.shape[1] + 1)
+    squares = np.empty(len(rows))
+    _multiply(
+        read_only(rows), panels, lower, np.empty(block), np.empty(block, np.int32), out, squares
+    )
+    return squares
+
+
+def multiply_one(row: Floats, atoms: Floats, out: Floats) -> Floats:
+    """Like `multiply` for a matrix of one row, which does not repay laying out panels."""
+    return np.array([_multiply_one(read_only(row[0]), read_only(atoms), out[0])])
+
+
+@kernel
+def _multiply_one(row: Floats, atoms: Floats, out: Floats) -> float:
+    for j in range(len(atoms)):
+        out[j] = dot(row, atoms[j])
+    return dot(row, row)
+
+
+@kernel
+def _transpose(atoms: Floats, panels: Floats) -> None:
+    # Eight atoms at a time fill a cache line of the panel.
+    for first in range(0, len(atoms), 8):
+        panel, place = np.uint64(first // PANEL), np.uint64(first % PANEL)
+        for i in range(atoms.shape[1]):
+            for j in range(8):
+                if first + j < len(atoms):
+                    panels[panel, i, place + np.uint64(j)] = item(atoms, (first + j, i))
 
 
 @step
@@ -52,41 +92,80 @@ def dot(left: Floats, right: Floats) -> float:
         sums = sums + load(left, i, 16) * load(right, i, 16)
     result: float = total(sums)
     for i in range(whole, len(left)):
-        result += left[i] * right[i]
+        result += item(left, i) * item(right, i)
     return result
 
 
 @step
-def _pack(samples: Floats, first: int, values: Floats, columns: Integers) -> None:
-    """Gather the columns where a group of rows is not all zero. Their count goes last."""
-    second, third = min(first + 1, len(samples) - 1), min(first + 2, len(samples) - 1)
-    count = np.uint64(0)
-    for i in range(samples.shape[1]):
-        a, b, c = item(samples, (first, i)), item(samples, (second, i)), item(samples, (third, i))
-        values[count, 0], values[count, 1], values[count, 2] = a, b, c
-        columns[count] = i
-        count += np.uint64(abs(a) + abs(b) + abs(c) > 0)
-    columns[-1] = count
+def _pack(rows: Floats, row: int, values: Floats, columns: Integers, slot: int) -> int:
+    """List a row's non-zero entries. Their count goes last."""
+    count, whole = np.uint64(0), rows.shape[1] & -64
+    for first in range(0, whole, 64):
+        bits = nonzero_bits(load(rows, (row, first), 64))
+        while bits:
+            i = first + lowest_bit(bits)
+            values[slot, count], columns[slot, count] = item(rows, (row, i)), i
+            count += np.uint64(1)
+            bits &= bits - 1
+    for i in range(whole, rows.shape[1]):
+        value = item(rows, (row, i))
+        values[slot, count], columns[slot, count] = value, i
+        count += np.uint64(value != 0)
+    columns[slot, -1] = count
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@step
+def _sparse_products(
+    values: Floats, columns: Integers, count: int, panel: Floats, out: Floats, row: int, first: int
+) -> None:
+    for slot in range(count):
+        sums = zeros(out, PANEL)
+        for i in range(columns[slot, -1]):
+            atoms = load(panel, (item(columns, (slot, i)), 0), PANEL)
+            sums = sums + item(values, (slot, i)) * atoms
+        store(out, (row + slot, first), sums)
+
+
+@step
+def _dense_products(
+    rows: Floats, start: int, stop: int, panel: Floats, out: Floats, first: int
+) -> None:
+    for j in range(0, PANEL, _TILE):
+        for top in range(start, stop, 3):
+            middle, bottom = min(top + 1, stop - 1), min(top + 2, stop - 1)
+            a = b = c = zeros(out, _TILE)
+            for i in range(len(panel)):
+                atoms = load(panel, (i, j), _TILE)
+                a = a + item(rows, (top, i)) * atoms
+                b = b + item(rows, (middle, i)) * atoms
+                c = c + item(rows, (bottom, i)) * atoms
+            store(out, (top, first + j), a)
+            store(out, (middle, first + j), b)
+            store(out, (bottom, first + j), c)
 
 
 @kernel
-def multiply(
-    samples: Floats, panels: Floats, values: Floats, columns: Integers, out: Floats
+def _multiply(
+    rows: Floats,
+    panels: Floats,
+    lower: bool,
+    values: Floats,
+    columns: Integers,
+    out: Floats,
+    squares: Floats,
 ) -> None:
-    """`out = samples @ atoms.T`. `out` is padded to whole groups and panels."""
-    for start in range(0, len(samples), BLOCK):
-        groups = (min(BLOCK, len(samples) - start) + GROUP - 1) // GROUP
-        for group in range(groups):
-            _pack(samples, start + GROUP * group, values[group], columns[group])
-        for panel in range(len(panels)):
-            for group in range(groups):
-                a = b = c = zeros(out, PANEL)
-                for i in range(columns[group, -1]):
-                    atoms = load(panels, (panel, item(columns, (group, i)), 0), PANEL)
-                    a = a + item(values, (group, i, 0)) * atoms
-                    b = b + item(values, (group, i, 1)) * atoms
-                    c = c + item(values, (group, i, 2)) * atoms
-                row = start + GROUP * group
-                store(out, (row, PANEL * panel), a)
-                store(out, (row + 1, PANEL * panel), b)
-                store(out, (row + 2, PANEL * panel), c)
+    for start in range(0, len(rows), _BLOCK):
+        stop = min(start + _BLOCK, len(rows))
+        sparse, entries = True, 0
+        for row in range(start, stop):
+            squares[row] = dot(rows[row], rows[row])
+            if sparse:
+                entries += _pack(rows, row, values, columns, row - start)
+                # One row of grace, so that a single dense row does not decide.
+                sparse = entries < (_SPARSE * (row - start) + 1) * rows.shape[1]
+        for p in range(min(len(panels), (stop - 1) // PANEL + 1) if lower else len(panels)):
+            if sparse:
+                _sparse_products(values, columns, stop - start, panels[p], out, start, p * PANEL)
+            else:
+                _dense_products(rows, start, stop, panels[p], out, p * PANEL)
