@@ -3,7 +3,6 @@
 This is Definition 1 of Mehta and Gray. It is NP-hard, and only the lower end may enter a bound.
 """
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genbound.operation import Progress, no_progress, stage
-from genbound.sparse.bracket import Incoherence, Method
+from genbound.sparse.bracket import Incoherence, Method, can_search
 from genbound.sparse.gram import EPSILON, Gram
-from genbound.sparse.model import Floats
+from genbound.sparse.model import Floats, unit_rows
 from genbound.sparse.subset_proof import find_subset_below
 from genbound.sparse.subset_search import improve_subset, least_eigenvalue, weakest_subset
 
@@ -21,11 +20,7 @@ from genbound.sparse.subset_search import improve_subset, least_eigenvalue, weak
 _SEARCH_WORK = 4e8
 _DUAL_WORK = 2e9
 _DUAL_STEPS = 150
-_PENALTY = 10.0
 _RELAXATION = 1.6
-# Past these, branch and bound has no hope, or its stack of matrices is too large.
-_MOST_SUBSETS = 1e18
-_MOST_STACK_ENTRIES = 4e7
 
 
 def certify_incoherence(dictionary: Any, tuned_for: Iterable[int] = ()) -> Floats:
@@ -39,7 +34,8 @@ def certify_incoherence(dictionary: Any, tuned_for: Iterable[int] = ()) -> Float
     count, dimension = gram.atoms.shape
     for size in tuned_for:
         if 1 < size <= min(count, dimension):
-            bounds.append(_dual_bound(gram, _tune_dual(gram, size, 1.0, no_progress)))
+            guess = least_eigenvalue(gram.matrix, weakest_subset(gram.matrix, size, 0.0))
+            bounds.append(_dual_bound(gram, _tune_dual(gram, size, guess, 1.0, no_progress)))
     lower: Floats = np.max(bounds, axis=0)
     return np.concatenate([lower[:1], lower])
 
@@ -59,31 +55,24 @@ def bracket_incoherence(
     bracket = _Bracket(gram, weakest_subset(gram.matrix, size, effort, stage(progress, 0, 0.2)))
     for method, bounds in _quick_bounds(gram).items():
         bracket.raise_lower(bounds[size - 1], method)
-    searchable = size * count**2 <= _MOST_STACK_ENTRIES and math.comb(count, size) <= _MOST_SUBSETS
+    searchable = can_search(count, size)
     if searchable:
         bracket.close(effort * _SEARCH_WORK)
     progress(0.5)
     if not bracket.exact:
-        dual = _tune_dual(gram, size, effort, stage(progress, 0.5, 0.8))
+        dual = _tune_dual(gram, size, bracket.upper, effort, stage(progress, 0.5, 0.8))
         bracket.raise_lower(_dual_bound(gram, dual)[size - 1], "dual")
     if searchable:
         bracket.narrow(effort * _SEARCH_WORK)
     return bracket.report()
 
 
-def bracket_seconds(atoms: int, dimension: int, effort: float) -> float:
-    """About the longest that `bracket_incoherence` takes."""
-    subsets = 2.0 ** min(atoms, 60)
-    return effort * min(2.0, 0.01 + 1e-7 * subsets) + 3e-10 * atoms**2 * (atoms + dimension / 10)
-
-
-def coherence(gram: Gram) -> tuple[float, list[int]] | None:
+def coherence(dictionary: Any) -> tuple[float, list[int]] | None:
     """The largest |cosine| between two atoms, and that pair. Zero atoms count as orthogonal."""
-    if len(gram.matrix) < 2:
+    if len(dictionary) < 2:
         return None
-    norms = np.sqrt(gram.matrix.diagonal())
-    norms[norms == 0] = 1
-    cosines = np.abs(gram.matrix / norms / norms[:, None])
+    directions = unit_rows(np.asarray(dictionary, dtype=np.float64))
+    cosines = np.abs(directions @ directions.T)
     np.fill_diagonal(cosines, -1)
     pair = np.unravel_index(cosines.argmax(), cosines.shape)
     return min(float(cosines[pair]), 1.0), sorted(map(int, pair))
@@ -182,15 +171,17 @@ def _settle(gram: Gram, bounds: Floats) -> Floats:
     return np.maximum(bounds, 0.0)
 
 
-def _tune_dual(gram: Gram, size: int, effort: float, progress: Progress) -> Floats:
+def _tune_dual(gram: Gram, size: int, guess: float, effort: float, progress: Progress) -> Floats:
     """A good U, by alternating directions on min ⟨G, X⟩ over X ⪰ 0, tr X = 1, Σ|X_ij| ≤ s.
 
+    It converges fastest with a penalty in proportion to μ_s, of which `guess` is an estimate.
     Whatever this returns, `_dual_bound` is sound.
     """
     count, scale = len(gram.matrix), gram.longest**2
     matrix = gram.matrix / scale
     steps = int(effort * min(_DUAL_STEPS, _DUAL_WORK / count**3))
-    sparse, dual, penalty = np.zeros_like(matrix), np.zeros_like(matrix), _PENALTY
+    sparse, dual = np.zeros_like(matrix), np.zeros_like(matrix)
+    penalty = max(25 * guess / scale, 0.03)
     for step in range(steps):
         values, vectors = np.linalg.eigh(sparse - dual - matrix / penalty)
         weights = values - _water_level(values, 1.0)

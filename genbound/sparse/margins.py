@@ -26,6 +26,7 @@ class Fit(NamedTuple):
 
     # Samples × atoms, for the computed residual; 0 on the code's own atoms, and never less.
     slack: Floats
+    sample_norm: Floats
     residual_norm: Floats
     code_norm: Floats
     # At least √(‖(z − ẑ)D‖² + l2·‖z − ẑ‖²), for the computed code ẑ and any exact code z.
@@ -67,17 +68,17 @@ def sample_margins(fit: Fit) -> Floats:
     return np.maximum(margins, 0.0, out=margins)
 
 
-def row_blocks(rows: range, gram: Gram) -> Iterator[slice]:
-    """Runs of rows short enough that their samples and slacks take a few megabytes."""
-    step = max(1, _BLOCK_ENTRIES // sum(gram.atoms.shape))
+def row_blocks(rows: range, gram: Gram, outputs: int = 0) -> Iterator[slice]:
+    """Runs of rows short enough that their samples, slacks and scores take a few megabytes."""
+    step = max(1, _BLOCK_ENTRIES // (sum(gram.atoms.shape) + outputs))
     return (slice(start, min(start + step, rows.stop)) for start in rows[::step])
 
 
 def assess(samples: Floats, gram: Gram, l1: float, l2: float, codes: Any) -> Fit:
     """Check CSR codes from any solver against the optimality conditions."""
-    fit = Fit(samples @ gram.atoms.T, *np.empty((4, len(samples))))
+    squares = np.einsum("ij,ij->i", samples, samples) * (1 + (samples.shape[1] + 4) * EPSILON)
+    fit = Fit(samples @ gram.atoms.T, np.sqrt(squares + TINY), *np.empty((4, len(samples))))
     _assess_rows(
-        np.sqrt(np.einsum("ij,ij->i", samples, samples) + TINY),
         *csr_parts(codes),
         gram.matrix,
         gram.longest,
@@ -97,7 +98,6 @@ def csr_parts(codes: Any) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _assess_rows(
-    sample_norms: Floats,
     pointers: NDArray[np.int64],
     indices: NDArray[np.int64],
     values: Floats,
@@ -108,6 +108,7 @@ def _assess_rows(
     l2: float,
     factor: Floats,
     slacks: Floats,
+    sample_norms: Floats,
     residual_norms: Floats,
     code_norms: Floats,
     drifts: Floats,

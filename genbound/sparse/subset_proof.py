@@ -52,7 +52,7 @@ def find_subset_below(
             depth -= 1
             continue
         alive[depth] -= 1
-        rest = alive[depth]
+        rest = int(alive[depth])
         _swap(matrix, atoms[depth], sums[depth], pivot, rest)
         chosen[depth], column = atoms[depth, rest], matrix[rest]
         budget -= _NODE_WORK + rest

@@ -8,7 +8,8 @@ from genbound.sparse.model import Floats
 
 Subsets = NDArray[np.int64]
 
-_BEAM_WORK = 2e8
+_BEAM_WORK = 2.5e7
+_BEAM_ENTRIES = 1e6
 _WIDEST_BEAM = 32
 _MOST_ROUNDS = 12
 
@@ -17,13 +18,15 @@ def least_eigenvalue(gram: Floats, subset: Subsets) -> float:
     return float(np.linalg.eigvalsh(gram[np.ix_(subset, subset)])[0])
 
 
-def weakest_subset(gram: Floats, size: int, effort: float, progress: Progress) -> Subsets:
+def weakest_subset(
+    gram: Floats, size: int, effort: float, progress: Progress = no_progress
+) -> Subsets:
     """A beam search that adds atoms from every start, followed by exchanges."""
     count = len(gram)
     if size == count:
         return np.arange(count)
-    width = int(np.clip(effort * _BEAM_WORK / (size**2 * (count + 20 * size) * 8), 1, 1024))
-    width = min(width, max(1, int(effort * _WIDEST_BEAM)), count)
+    affordable = effort * min(_WIDEST_BEAM, _BEAM_WORK / (size**2 * (count + 20 * size)))
+    width = max(1, int(min(affordable, count, _BEAM_ENTRIES / (size * count))))
     starts = np.argsort(_with_best_partner(gram) if size > 1 else gram.diagonal(), kind="stable")
     beam = _grow(gram, starts[: 2 * width, None], size, width, progress)
     return _exchange(gram, beam, width)
@@ -94,7 +97,7 @@ def _forecast(gram: Floats, beam: Subsets) -> Floats:
     slope = 1 + (poles**2 @ squares[:, 1:])[:, 0]
     other = guess + (gram.diagonal() - guess - (poles @ squares[:, 1:])[:, 0]) / slope
     spread = np.sqrt((least - other) ** 2 + 4 * squares[:, 0] / slope)
-    return np.asarray(least + other - spread) / 2
+    return np.asarray((least + other - spread) / 2)
 
 
 def _fittest(gram: Floats, subsets: Subsets, width: int) -> Subsets:

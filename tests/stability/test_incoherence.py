@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from genbound.sparse.gram import Gram, count_above, factor_space
+from genbound.sparse.gram import count_above, factor_space
 from genbound.sparse.incoherence import bracket_incoherence, certify_incoherence, coherence
 from genbound.sparse.subset_proof import find_subset_below
 from tests.stability.cases import (
@@ -99,6 +99,6 @@ def test_cholesky_stops_where_the_least_eigenvalue_passes_the_shift(dictionary, 
 
 
 def test_coherence_is_a_cosine_and_names_its_pair():
-    value, pair = coherence(Gram.of([[0.5, 0], [0, 1], [0, 0], [-0.08, 0.06]]))
+    value, pair = coherence([[0.5, 0], [0, 1], [0, 0], [-8e-200, 6e-200]])
     assert (value, pair) == (pytest.approx(0.8), [0, 3])
-    assert coherence(Gram.of([[1.0, 0]])) is None
+    assert coherence([[1.0, 0]]) is None

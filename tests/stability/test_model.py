@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import genbound
+from genbound.errors import InvalidInput
+from genbound.sparse.model import Predictor, SparseModel, unit_rows
+
+SAMPLES = np.array([[0.6, 0.1], [0.2, -0.7], [0.3, 0.3]])
+MODEL = {"dictionary": np.eye(2), "l1": [0.1]}
+BINARY = MODEL | {"task": ["binary"], "weights": [[1, -1]], "classes": [0, 1]}
+both = pytest.mark.parametrize("name", ["dictionary-analyze", "sparse-stability"])
+
+
+def test_a_model_survives_storage():
+    predictor = Predictor("multiclass", np.eye(2), np.array([1.0, 2.0]), np.array(["a", "b"]))
+    model = SparseModel.from_dataset(SparseModel(np.eye(2), 0.1, 0.2, True, predictor).to_dataset())
+    assert (model.l1, model.l2, model.normalize) == (0.1, 0.2, True)
+    assert model.predictor.classes.tolist() == ["a", "b"]
+    assert model.predictor.scores(np.array([[3, 0]])).tolist() == [[4, 2]]
+
+
+@pytest.mark.parametrize("scale", [5e-324, 1e-170, 1, 1e307])
+def test_rows_of_any_size_are_normalized(scale):
+    rows = unit_rows(scale * np.array([[3.0, -4.0], [0, 0]]))
+    assert rows == pytest.approx(np.array([[0.6, -0.8], [0, 0]]))
+
+
+@both
+@pytest.mark.parametrize("field", ["samples", "dictionary"])
+def test_a_row_outside_the_unit_ball_is_named_and_normalize_cures_it(name, field):
+    fields = {"samples": unit_rows(SAMPLES), "dictionary": np.eye(2), "l1": 0.1}
+    expected = genbound.run(name, **fields).summary
+    fields[field][1] *= 1.01
+    with pytest.raises(InvalidInput, match=f"{field}: row 1 has norm 1.01,.*`normalize`"):
+        genbound.run(name, **fields)
+    assert genbound.run(name, **fields, normalize=True).summary == expected
+
+
+@both
+def test_a_model_stands_in_for_its_dictionary_and_settings(name):
+    stored = genbound.run(name, samples=9 * SAMPLES, model=MODEL | {"normalize": [1], "l2": [0.1]})
+    given = genbound.run(name, samples=unit_rows(SAMPLES), dictionary=np.eye(2), l1=0.1, l2=0.1)
+    assert stored.summary == given.summary
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({}, "dictionary: is missing"),
+        ({"dictionary": np.eye(2)}, "l1: is missing"),
+        ({"dictionary": np.eye(3), "l1": 0.1}, "samples: its rows have 2 columns"),
+        ({"model": MODEL, "dictionary": np.eye(2)}, "dictionary: conflicts"),
+        ({"model": MODEL, "l1": 0.2}, "l1: conflicts"),
+        ({"model": MODEL, "samples": 2 * SAMPLES}, "samples: row 1"),
+        ({"model": MODEL | {"dictionary": [[1, 0], [0, 2]]}}, "model.dictionary: row 1"),
+        ({"model": MODEL | {"l1": [0]}}, "model.l1: is 0"),
+        ({"model": MODEL | {"l1": [1, 2]}}, "model.l1: has 2 entries"),
+        ({"model": MODEL | {"bias": [1]}}, "model.bias: is no part"),
+        ({"model": BINARY | {"task": ["ranking"]}}, "model.task"),
+        ({"model": BINARY | {"weights": [[1]]}}, "model.weights: has 1 columns"),
+        ({"model": BINARY | {"classes": [1, 1]}}, "model.classes: repeats"),
+        ({"model": BINARY | {"task": ["multiclass"]}}, "model: has 1 rows"),
+        ({"model": BINARY, "weights": [1, 1]}, "weights: conflicts"),
+    ],
+)
+def test_a_faulty_model_or_request_is_refused(fields, message):
+    with pytest.raises(InvalidInput, match=message):
+        genbound.run("sparse-stability", **({"samples": SAMPLES} | fields))
