@@ -14,6 +14,8 @@ from genbound.results import Estimate
 
 SHARD_SECONDS = 0.5
 MOST_SHARDS = 2000
+# Student's quantile overflows further out, where an approximate level means nothing anyway.
+_LEAST_TAIL = 1e-100
 
 
 def trial_generator(seed: int, stream: str, trial: int = 0) -> np.random.Generator:
@@ -68,7 +70,7 @@ def interval(samples: ArrayLike, delta: float = 0.05) -> list[float] | None:
         return None
     if centre.standard_error == 0:
         return [centre.mean, centre.mean]
-    quantile = -float(stdtrit(count - 1, delta / 2))
+    quantile = -float(stdtrit(count - 1, max(delta / 2, _LEAST_TAIL)))
     lean = float(np.mean(((values - centre.mean) / centre.standard_error) ** 3)) / count**2
     return [
         centre.mean - _reach(quantile, -lean) * centre.standard_error,

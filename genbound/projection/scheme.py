@@ -2,9 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
+
+from genbound.fields import Count, Real
+
+# The scheme's fields in a simulation. It acts on the unit ball, so these limits leave out nothing.
+Subspace = Annotated[Count, Field(le=10**7)]
+Length = Annotated[Real, Field(ge=1e-6, le=1e6)]
 
 
 @dataclass(frozen=True)
