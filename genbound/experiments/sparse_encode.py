@@ -5,13 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 from pydantic import Field
-from scipy.sparse import csr_array
 
 from genbound.arrays import Array
 from genbound.operation import Cost, Experiment, Part, Progress, Sharded
 from genbound.results import Result
-from genbound.sparse.encoder import Encoder
+from genbound.sparse.encoder import Encoder, pack_codes
+from genbound.sparse.encoding_cost import Workload
 from genbound.sparse.model import CodingRequest
+from genbound.sparse.problem import (
+    TOLERANCE,
+    check_longest_atom,
+    check_penalties,
+    check_sample_norm,
+)
+
+_SHARD_SECONDS = 0.6
+_LISTED_ROWS = 100
 
 
 class SparseEncodeRequest(CodingRequest):
@@ -20,48 +29,124 @@ class SparseEncodeRequest(CodingRequest):
 
 class SparseEncodeResult(Result):
     codes: Array = Field(description="Samples × atoms, sparse.")
-    optimality: float = Field(description="The worst violation.")
+    optimality: float = Field(
+        description="The worst violation of the optimality conditions, rounding included, as a "
+        f"share of ‖sample‖·‖longest atom‖. It never exceeds {TOLERANCE:g}."
+    )
+    duality_gap: float = Field(description="No code's objective is further above its minimum.")
+    objective: float = Field(description="The mean of the codes' objectives.")
+    mean_support: float = Field(description="The mean number of atoms in a code.")
+    largest_support: int = Field(description="The most atoms in one code.")
+    not_unique: int = Field(description="How many samples have other codes that are as good.")
+    not_unique_rows: list[int] = Field(description=f"The first {_LISTED_ROWS} of them, from 0.")
+    unique: Array | None = Field(
+        description="For each sample, 1 if its code is the only optimal one. Null if all are."
+    )
 
 
 def check(request: SparseEncodeRequest) -> None:
-    request.outline()
+    outline, samples = request.outline(), request.samples.info
+    check_penalties(outline.l1, outline.l2)
+    field = "dictionary" if request.model is None else "model.dictionary"
+    check_longest_atom(_longest_atom(request), field)
+    if not outline.normalize:
+        check_sample_norm(samples.largest_row_norm or 0.0, samples.longest_row)
+
+
+def _longest_atom(request: SparseEncodeRequest) -> float:
+    longest = request.outline().dictionary.info.largest_row_norm or 0.0
+    return min(longest, 1.0) if request.normalize and request.model is None else longest
+
+
+def _workload(request: SparseEncodeRequest) -> Workload:
+    outline, longest = request.outline(), _longest_atom(request)
+    return Workload.of(
+        request.samples.info, outline.atoms, longest, outline.l1, outline.l2, outline.normalize
+    )
+
+
+def _shard_count(rows: int, work: Workload) -> int:
+    """Even, so that two workers end together. Each shard builds the Gram matrix anew."""
+    seconds, setup = rows * work.row_seconds(rows), work.setup_seconds(rows)
+    if seconds < max(_SHARD_SECONDS / 6, setup):
+        return 1
+    return min(2 * math.ceil(seconds / max(_SHARD_SECONDS, 20 * setup) / 2), rows, 1000)
 
 
 def cost(request: SparseEncodeRequest) -> Cost:
-    return Cost(request.samples.shape[0] * 2e-5, 1e8)
+    work, samples = _workload(request), request.samples.info
+    rows = samples.shape[0]
+    shards = _shard_count(rows, work)
+    stored = 0 if samples.sparse else math.prod(samples.shape) * np.dtype(samples.dtype).itemsize
+    # The merge holds the parts, the whole, and the file that it is written to.
+    codes = rows * (36 * work.support + 100)
+    return Cost(
+        shards * work.setup_seconds(rows) + rows * work.row_seconds(rows),
+        2e8 + stored + work.working_bytes(rows) + codes,
+    )
 
 
 def plan(request: SparseEncodeRequest) -> Sequence[slice]:
-    return [slice(start, start + 9600) for start in range(0, request.samples.shape[0], 9600)]
+    rows = request.samples.shape[0]
+    shards = _shard_count(rows, _workload(request))
+    return [slice(rows * i // shards, rows * (i + 1) // shards) for i in range(shards)]
 
 
 def run_shard(request: SparseEncodeRequest, rows: slice, progress: Progress) -> Part:
     model = request.load_model()
-    found = Encoder(model.dictionary, model.l1, model.l2).encode(
-        request.rows(rows), progress=progress
+    encoder = Encoder(model.dictionary, model.l1, model.l2, expected_rows=request.samples.shape[0])
+    found = encoder.encode(
+        request.samples.load()[rows],
+        normalize=model.normalize,
+        progress=progress,
+        first_row=rows.start,
     )
-    codes = found.codes
     return {
-        "data": codes.data,
-        "indices": codes.indices,
-        "counts": np.diff(codes.indptr),
-        "optimality": np.array([found.optimality]),
+        "data": found.codes.data,
+        "indices": found.codes.indices,
+        "counts": np.diff(found.codes.indptr),
+        "unique": found.unique,
+        "figures": np.array([[found.optimality, found.duality_gap, found.objectives.sum()]]),
     }
 
 
 def merge(request: SparseEncodeRequest, parts: Sequence[Part]) -> SparseEncodeResult:
     whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    shape = (request.samples.shape[0], request.outline().atoms)
-    codes = csr_array((whole["data"], whole["indices"], np.r_[0, whole["counts"].cumsum()]), shape)
+    counts, (optimality, gaps, objectives) = whole["counts"], whole["figures"].T
+    atoms, ambiguous = request.outline().atoms, np.flatnonzero(~whole["unique"])
     return SparseEncodeResult(
-        summary="Encoded.", codes=Array(codes), optimality=float(whole["optimality"].max())
+        summary=_summary(len(counts), counts.mean(), atoms, optimality.max(), len(ambiguous)),
+        codes=Array(pack_codes(whole["data"], whole["indices"], counts, atoms)),
+        optimality=optimality.max(),
+        duality_gap=gaps.max(),
+        objective=objectives.sum() / len(counts),
+        mean_support=counts.mean(),
+        largest_support=int(counts.max()),
+        not_unique=len(ambiguous),
+        not_unique_rows=ambiguous[:_LISTED_ROWS].tolist(),
+        unique=Array(whole["unique"]) if len(ambiguous) else None,
+    )
+
+
+def _summary(rows: int, support: float, atoms: int, optimality: float, ambiguous: int) -> str:
+    if not support:
+        return "Every code is zero: no sample correlates with an atom by more than `l1`."
+    uniqueness = (
+        f"Codes that are not unique: {ambiguous:,}; any `l2` above zero would make them so."
+        if ambiguous
+        else "Every code is unique."
+    )
+    return (
+        f"Encoded {rows:,} sample{'s' * (rows > 1)} with {support:.3g} of {atoms:,} atoms on "
+        f"average. The optimality conditions hold to {optimality:.1e}. {uniqueness}"
     )
 
 
 operation = Experiment(
     name="sparse-encode",
     title="Sparse codes",
-    statement="For each sample x, the code z that minimises ½‖x − zD‖² + l1·‖z‖₁ + ½·l2·‖z‖².",
+    statement="For each sample x, the code z that minimises ½‖x − zD‖² + l1·‖z‖₁ + ½·l2·‖z‖², "
+    "checked against the optimality conditions.",
     source="On the Sample Complexity of Predictive Sparse Coding, eq. 1, with a factor ½",
     request=SparseEncodeRequest,
     result=SparseEncodeResult,

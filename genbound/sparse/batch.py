@@ -1,4 +1,4 @@
-"""Solves runs of rows on one shared Gram matrix, and passes the few hard ones to a stable method."""
+"""Solves runs of rows on one Gram matrix, and passes the few hard ones to a stable method."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from genbound.sparse import hard_rows, products, search
 from genbound.sparse.active_set import empty_set
 from genbound.sparse.lanes import LABELS, aligned_zeros, padded
 from genbound.sparse.model import Floats
-from genbound.sparse.problem import Problem, Solved
+from genbound.sparse.problem import Problem, Rows, Solved
 
 # Room for most supports. An odd number of runs spreads the inverse's rows over the cache.
 _FIRST_ROOM = 80
@@ -31,18 +31,18 @@ class BatchSolver:
     def gram(self) -> Floats:
         return self._setting.gram[:, : len(self._problem.atoms)] * self._scale
 
-    def solve(self, rows: Floats, normalize: bool = False) -> Solved:
-        starts = np.empty((len(rows), len(self._panels) * products.PANEL))
-        squares = products.multiply(rows, self._panels, starts)
-        return _solve(self._problem, self._setting, rows, starts, squares, normalize)
+    def solve(self, rows: Rows) -> Solved:
+        starts = np.empty((len(rows.values), len(self._panels) * products.PANEL))
+        squares = products.multiply(rows.values, self._panels, starts)
+        return _solve(self._problem, self._setting, rows, starts, squares)
 
 
-def solve_alone(problem: Problem, row: Floats, normalize: bool) -> Solved:
-    """Solve a matrix of one row, computing only the rows of the Gram matrix that it needs."""
+def solve_alone(problem: Problem, row: Rows) -> Solved:
+    """Solve a single row, computing only the rows of the Gram matrix that it needs."""
     setting = _blank_setting(problem)
     starts = np.zeros((1, setting.gram.shape[1]))
-    squares = products.multiply_one(row, setting.dictionary, starts)
-    return _solve(problem, setting, row, starts, squares, normalize)
+    squares = products.multiply_one(row.values, setting.dictionary, starts)
+    return _solve(problem, setting, row, starts, squares)
 
 
 def _blank_setting(problem: Problem) -> search.Setting:
@@ -62,18 +62,13 @@ def _blank_setting(problem: Problem) -> search.Setting:
 
 
 def _solve(
-    problem: Problem,
-    setting: search.Setting,
-    rows: Floats,
-    starts: Floats,
-    squares: Floats,
-    normalize: bool,
+    problem: Problem, setting: search.Setting, rows: Rows, starts: Floats, squares: Floats
 ) -> Solved:
-    solved, verdicts = _search(setting, starts, squares, bool(normalize), _FIRST_ROOM)
+    solved, verdicts = _search(setting, starts, squares, rows.normalize, _FIRST_ROOM)
     if not np.count_nonzero(verdicts > search.NOT_UNIQUE):
         return solved
     tied, unsolved = verdicts == search.TIED, verdicts == search.UNSOLVED
-    return hard_rows.settle(problem, rows, normalize, solved, tied, unsolved)
+    return hard_rows.settle(problem, rows, solved, tied, unsolved)
 
 
 def _search(

@@ -1,6 +1,7 @@
 """LASSO and elastic-net codes for a batch of samples, each checked against optimality."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,18 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from genbound.errors import InvalidInput, NumericalError
+from genbound.errors import InvalidInput
 from genbound.operation import Progress, no_progress
+from genbound.sparse.encoding_cost import gram_pays
 from genbound.sparse.model import Floats, check_dimension
-from genbound.sparse.problem import Problem, RowFailure, Solved, as_floats, as_matrix
+from genbound.sparse.problem import Problem, Rows, Solved, as_floats, as_matrix
 
 if TYPE_CHECKING:
     from genbound.sparse.batch import BatchSolver
 
-Solver: TypeAlias = Callable[[Floats, bool], Solved]
+Solver: TypeAlias = Callable[[Rows], Solved]
 
-# The Gram matrices of this many atoms take 800 MB. Larger dictionaries do without them.
-MOST_GRAM_ATOMS = 8192
 # The entries of samples and correlations that one thread holds at a time.
 _CHUNK_ENTRIES = 1 << 19
 
@@ -47,11 +47,17 @@ class Encoding:
 
 
 class Encoder:
-    """A dictionary prepared for many calls. It keeps the array: do not change that afterwards."""
+    """A dictionary prepared for many calls. It keeps the array: do not change that afterwards.
 
-    def __init__(self, dictionary: Any, l1: float, l2: float = 0.0) -> None:
+    If `expected_rows` are too few to repay the Gram matrix, each row is solved without it.
+    """
+
+    def __init__(
+        self, dictionary: Any, l1: float, l2: float = 0.0, *, expected_rows: float = math.inf
+    ) -> None:
         self._problem = problem = Problem.of(dictionary, l1, l2)
         self.atoms, self.l1, self.l2 = problem.atoms, problem.l1, problem.l2
+        self._shares_gram = gram_pays(expected_rows, *self.atoms.shape)
 
     @cached_property
     def gram(self) -> Floats:
@@ -65,31 +71,34 @@ class Encoder:
         normalize: bool = False,
         threads: int | None = None,
         progress: Progress = no_progress,
+        first_row: int = 0,
     ) -> Encoding:
-        """Like the function `encode`. The Gram matrix is built by the first call, and kept."""
-        shared = len(self.atoms) <= MOST_GRAM_ATOMS
-        return self._encode(as_matrix(samples, "samples"), shared, normalize, threads, progress)
+        """Like the function `encode`. The Gram matrix is built by the first call, and kept.
+
+        If the samples are part of a larger table, errors number them from `first_row`.
+        """
+        samples = as_matrix(samples, "samples")
+        check_dimension(samples, self.atoms.shape[1], "samples")
+        solve = self._batch.solve if self._shares_gram else _row_solver(self._problem)
+        count, threads = samples.shape[0], _thread_count(threads)
+        most = max(_CHUNK_ENTRIES // sum(self.atoms.shape), 48) if self._shares_gram else 4
+        length = _chunk_length(count, most, threads)
+
+        def solve_chunk(start: int) -> Solved:
+            values = as_floats(samples[start : start + length])
+            return solve(Rows(values, bool(normalize), first_row + start))
+
+        starts, parts = range(0, count, length), []
+        for part in _map(solve_chunk, starts, threads):
+            parts.append(part)
+            progress(len(parts) / len(starts))
+        return _assemble(self._problem, Solved.join(parts))
 
     @cached_property
     def _batch(self) -> "BatchSolver":
         from genbound.sparse.batch import BatchSolver
 
         return BatchSolver(self._problem)
-
-    def _encode(
-        self, samples: Any, shared: bool, normalize: bool, threads: int | None, progress: Progress
-    ) -> Encoding:
-        check_dimension(samples, self.atoms.shape[1], "samples")
-        solve = self._batch.solve if shared else _row_solver(self._problem)
-        count, threads = samples.shape[0], _thread_count(threads)
-        most = max(_CHUNK_ENTRIES // sum(self.atoms.shape), 48) if shared else 4
-        length = _chunk_length(count, most, threads)
-        starts = range(0, count, length)
-        parts = []
-        for part in _map(partial(_solve_chunk, solve, samples, length, normalize), starts, threads):
-            parts.append(part)
-            progress(len(parts) / len(starts))
-        return _assemble(self._problem, Solved.join(parts))
 
 
 def encode(
@@ -109,17 +118,9 @@ def encode(
     NUMBA_NUM_THREADS, and does not change the result. Raises NumericalError rather than return a
     code that is not optimal.
     """
-    encoder, samples = Encoder(dictionary, l1, l2), as_matrix(samples, "samples")
-    shared = gram_pays(samples.shape[0], *encoder.atoms.shape)
-    return encoder._encode(samples, shared, normalize, threads, progress)
-
-
-def gram_pays(rows: int, atoms: int, dimension: int) -> bool:
-    """Whether a Gram matrix costs less than solving each row on a working set of atoms."""
-    # Both in nanoseconds, as measured.
-    gram = 3e4 + atoms * atoms * (dimension / 80 + 1.5)
-    one_row = 2e4 + atoms * dimension / 2
-    return rows > 1 and atoms <= MOST_GRAM_ATOMS and gram < rows * one_row
+    samples = as_matrix(samples, "samples")
+    encoder = Encoder(dictionary, l1, l2, expected_rows=samples.shape[0])
+    return encoder.encode(samples, normalize=normalize, threads=threads, progress=progress)
 
 
 def warm_up() -> None:
@@ -156,16 +157,6 @@ def _map(work: Callable[[int], Solved], starts: range, threads: int) -> Iterator
     else:
         with ThreadPoolExecutor(threads) as pool:
             yield from pool.map(work, starts)
-
-
-def _solve_chunk(solve: Solver, samples: Any, length: int, normalize: bool, start: int) -> Solved:
-    try:
-        return solve(as_floats(samples[start : start + length]), normalize)
-    except RowFailure as failure:
-        message = f"row {start + failure.row} {failure.cause}"
-        if failure.numerical:
-            raise NumericalError(f"samples: {message}") from None
-        raise InvalidInput("samples", message) from None
 
 
 def pack_codes(

@@ -1,35 +1,39 @@
 """Settles, one at a time, the rows that the compiled search leaves open."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
+from genbound.errors import NumericalError
 from genbound.sparse import least_distance
 from genbound.sparse.model import Floats, unit_rows
-from genbound.sparse.problem import LARGEST_NORM, TOLERANCE, Problem, RowFailure, Solved
+from genbound.sparse.problem import LARGEST_NORM, TOLERANCE, Problem, Rows, Solved, check_row
 
 
 def settle(
     problem: Problem,
-    rows: Floats,
-    normalize: bool,
+    rows: Rows,
     solved: Solved,
     tied: NDArray[np.bool],
     unsolved: NDArray[np.bool],
 ) -> Solved:
     """Solve the `unsolved` rows, and decide whether theirs and the `tied` codes are unique."""
-    blank = ~rows.any(axis=1)
+    blank = ~rows.values.any(axis=1)
     solved.unique[blank] = True
+    if not (open_rows := np.flatnonzero((tied | unsolved) & ~blank).tolist()):
+        return solved
     atoms, ends = problem.atoms / problem.longest, np.cumsum(solved.counts)
     indices, data = np.split(solved.indices, ends[:-1]), np.split(solved.data, ends[:-1])
-    for row in np.flatnonzero((tied | unsolved) & ~blank).tolist():
-        sample, norm = direction_and_norm(rows, row, normalize)
+    for row in open_rows:
+        sample, norm = direction_and_norm(rows.single(row))
         unit = norm / problem.longest
         l1 = min(problem.l1 / problem.longest / norm, 2.0)
         scaled = Problem(atoms, l1, problem.l2 / problem.longest**2, 1.0)
         code = np.zeros(len(atoms))
-        code[indices[row]] = data[row] / unit
+        code[indices[row]] = data[row] / unit  # Empty if `unit` underflowed.
         if unsolved[row]:
-            code, data[row], found = _solve(scaled, sample, code, unit, row)
+            code, data[row], found = _solve(scaled, sample, code, unit, rows.first + row)
             indices[row] = np.flatnonzero(code).astype(np.int32)
             solved.counts[row], solved.norms[row] = len(indices[row]), norm
             solved.violations[row] = found.violation
@@ -38,18 +42,15 @@ def settle(
     return solved._replace(indices=np.concatenate(indices), data=np.concatenate(data))
 
 
-def direction_and_norm(rows: Floats, row: int, normalize: bool) -> tuple[Floats, float]:
-    """A row at unit norm, and the norm at which it is encoded. Refuses one that cannot be."""
-    if not np.isfinite(rows[row]).all():
-        raise RowFailure(row, "holds NaN or an infinity; drop or fill those entries")
-    sample = unit_rows(rows[row : row + 1])[0]
-    peak = abs(sample).argmax()
-    if normalize or not sample[peak]:
-        return sample, float(sample[peak] != 0)
-    norm = float(rows[row, peak]) / float(sample[peak])
-    if norm > LARGEST_NORM:
-        raise RowFailure(row, f"has a norm above {LARGEST_NORM:g}; rescale it or set `normalize`")
-    return sample, norm
+def direction_and_norm(row: Rows) -> tuple[Floats, float]:
+    """A single row at unit norm, and the norm at which it is encoded. Refuses a bad row."""
+    values = row.values[0]
+    square = float(np.einsum("i,i", values, values))
+    if LARGEST_NORM**-2 <= square <= LARGEST_NORM**2:
+        return values / math.sqrt(square), 1.0 if row.normalize else math.sqrt(square)
+    check_row(values, row.first, row.normalize)
+    norm = float(values.any()) if row.normalize else math.hypot(*values.tolist())
+    return unit_rows(row.values)[0], norm
 
 
 def _solve(
@@ -65,9 +66,7 @@ def _solve(
             found = least_distance.assess(scaled, sample, code)
             if found.violation <= TOLERANCE:
                 return code, entries[entries != 0], found
-    raise RowFailure(
-        row,
-        f"has no code that is optimal to {TOLERANCE:g} in double precision, as its atoms are "
-        "nearly dependent or the scales are extreme; raise `l1` or `l2`, or rescale the data",
-        numerical=True,
+    raise NumericalError(
+        f"samples: no code for row {row} is optimal to {TOLERANCE:g} in double precision, as its "
+        "atoms are nearly dependent or the scales are extreme; raise `l1` or `l2`, or rescale"
     )

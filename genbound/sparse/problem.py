@@ -42,6 +42,17 @@ class Problem:
         return cls(atoms, float(l1), float(l2), longest or 1.0)
 
 
+class Rows(NamedTuple):
+    """A run of samples. Errors call the first one by the number `first`."""
+
+    values: Floats
+    normalize: bool
+    first: int
+
+    def single(self, row: int) -> "Rows":
+        return Rows(self.values[row : row + 1], self.normalize, self.first + row)
+
+
 class Solved(NamedTuple):
     """Codes as the parts of a CSR array, with one entry a row in every other field."""
 
@@ -61,13 +72,6 @@ class Solved(NamedTuple):
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-class RowFailure(Exception):
-    """A row that has no code. Callers that hold earlier rows add their number to `row`."""
-
-    def __init__(self, row: int, cause: str, numerical: bool = False) -> None:
-        self.row, self.cause, self.numerical = row, cause, numerical
-
-
 def check_penalties(l1: float, l2: float) -> None:
     if not 0 < l1 < math.inf:
         raise InvalidInput("l1", f"is {l1}; give a finite number above zero")
@@ -82,6 +86,21 @@ def check_longest_atom(norm: float, field: str = "dictionary") -> None:
             f"its longest atom must have a norm between {1 / LARGEST_NORM:g} and "
             f"{LARGEST_NORM:g}; rescale the atoms",
         )
+
+
+def check_sample_norm(norm: float, row: int | None, field: str = "samples") -> None:
+    if norm > LARGEST_NORM:
+        raise InvalidInput(
+            field,
+            f"row {row} has a norm above {LARGEST_NORM:g}; rescale it, or set `normalize` to true",
+        )
+
+
+def check_row(values: Floats, row: int, normalize: bool) -> None:
+    if not np.isfinite(values).all():
+        raise InvalidInput("samples", f"row {row} holds NaN or an infinity; drop or fill it")
+    if not normalize:
+        check_sample_norm(math.hypot(*values.tolist()), row)
 
 
 def as_matrix(values: Any, field: str) -> Any:

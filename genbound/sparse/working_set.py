@@ -8,36 +8,29 @@ from numpy.typing import NDArray
 from genbound.sparse.batch import solve_alone
 from genbound.sparse.hard_rows import direction_and_norm
 from genbound.sparse.model import Floats
-from genbound.sparse.problem import EPSILON, TOLERANCE, Problem, RowFailure, Solved
+from genbound.sparse.problem import EPSILON, TOLERANCE, Problem, Rows, Solved
 from genbound.sparse.products import multiply_one
 
 # The first working set is about this large, so that it stays in the processor's cache.
 _CACHED_ENTRIES = 50_000
 
 
-def solve(problem: Problem, rows: Floats, normalize: bool) -> Solved:
-    parts = []
-    for row in range(len(rows)):
-        try:
-            parts.append(_solve_row(problem, rows[row : row + 1], normalize))
-        except RowFailure as failure:
-            failure.row += row
-            raise
-    return Solved.join(parts)
+def solve(problem: Problem, rows: Rows) -> Solved:
+    return Solved.join([_solve_row(problem, rows.single(i)) for i in range(len(rows.values))])
 
 
-def _solve_row(problem: Problem, row: Floats, normalize: bool) -> Solved:
+def _solve_row(problem: Problem, row: Rows) -> Solved:
     """Ends when every atom outside the set is clear of l1, so it neither violates nor ties."""
     atoms, longest = problem.atoms, problem.longest
     first = min(max(_CACHED_ENTRIES // atoms.shape[1], 48), 256)
     if len(atoms) <= 2 * first:
-        return solve_alone(problem, row, normalize)
-    sample, norm = direction_and_norm(row, 0, normalize)
+        return solve_alone(problem, row)
+    sample, norm = direction_and_norm(row)
     sample *= norm
     chosen = _largest(_correlations(atoms, sample), first)
     while True:
         chosen.sort()
-        solved = solve_alone(replace(problem, atoms=atoms[chosen]), row, normalize)
+        solved = solve_alone(replace(problem, atoms=atoms[chosen]), row)
         support = chosen[solved.indices]
         correlations = _correlations(atoms, sample - solved.data @ atoms[support])
         correlations[chosen] = -np.inf

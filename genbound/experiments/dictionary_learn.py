@@ -1,0 +1,195 @@
+"""`dictionary-learn`: atoms in which the samples have sparse codes."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, StrictBool
+
+from genbound.arrays import Array, Dataset, Matrix
+from genbound.errors import InvalidInput
+from genbound.fields import Count, Model, NonNegative, Positive, Seed
+from genbound.operation import Cost, Experiment, Progress, stage
+from genbound.results import Plot, Result, Series
+from genbound.sparse.encoder import Encoder
+from genbound.sparse.encoding_cost import MOST_GRAM_ATOMS, Workload
+from genbound.sparse.learning import check_initial, learn_dictionary
+from genbound.sparse.model import Floats, SparseModel, check_dimension
+from genbound.sparse.problem import check_penalties, check_sample_norm
+
+_CURVE_POINTS = 200
+_SCORED_AT_ONCE = 8192
+
+
+class DictionaryLearnRequest(Model):
+    samples: Matrix = Field(description="The samples, one a row.")
+    atoms: Annotated[Count, Field(le=MOST_GRAM_ATOMS)] = Field(description="How many to learn.")
+    l1: Positive = Field(description="λ in ½‖x − zD‖² + λ‖z‖₁ + ½·l2·‖z‖².")
+    l2: NonNegative = Field(0.0, description="The elastic net's weight.")
+    normalize: StrictBool = Field(False, description="Scale every sample to unit norm.")
+    steps: Annotated[Count, Field(le=10**6)] = Field(200, description="Batches to learn from.")
+    batch_size: Count = Field(512, description="The most samples in a batch.")
+    initial: Matrix | None = Field(None, description="Atoms to start from; else random samples.")
+    held_out: Matrix | None = Field(None, description="Samples to score but not to learn from.")
+    seed: Seed = 0
+
+
+class Curve(Model):
+    steps: list[int] = Field(description="The last step of each stretch of steps.")
+    objective: list[float] = Field(description="The mean over its batches, before their steps.")
+
+
+class DictionaryLearnResult(Result):
+    dictionary: Array = Field(description="Atoms × dimension. Every atom has unit norm.")
+    model: Dataset = Field(description="The dictionary with `l1`, `l2` and `normalize`.")
+    objective: float = Field(description="The mean over all samples, with the final dictionary.")
+    held_out_objective: float | None = Field(description="The same over `held_out`.")
+    mean_support: float = Field(description="The mean number of atoms in a sample's code.")
+    replaced_atoms: int = Field(description="How often a dead atom gave way to a sample.")
+    unused_atoms: int = Field(description="Final atoms that are in no sample's code.")
+    curve: Curve = Field(description="The objective during learning.")
+
+    def plots(self) -> dict[str, Plot]:
+        line = Series(label="batches", x=[*self.curve.steps], y=[*self.curve.objective])
+        plot = Plot(title="Dictionary learning", x_label="step", y_label="objective", series=[line])
+        return {"curve": plot}
+
+
+def check(request: DictionaryLearnRequest) -> None:
+    check_penalties(request.l1, request.l2)
+    dimension, longest = request.samples.shape[1], request.samples.info.largest_row_norm or 0.0
+    if request.initial is not None:
+        check_initial(request.initial.shape, request.atoms, dimension)
+    for field, rows in {"samples": request.samples, "held_out": request.held_out}.items():
+        if rows is not None:
+            check_dimension(rows, dimension, field)
+            if not request.normalize:
+                check_sample_norm(rows.info.largest_row_norm or 0.0, rows.info.longest_row, field)
+    if not longest:
+        raise InvalidInput("samples", "are all zero, so there is nothing to learn; give others")
+    if request.l1 >= (norm := 1.0 if request.normalize else longest):
+        raise InvalidInput(
+            "l1",
+            f"is at least the norm of every sample ({norm:.6g}), so every code is zero and there "
+            "is nothing to learn; try a tenth of that norm",
+        )
+
+
+def _workload(request: DictionaryLearnRequest, rows: Array) -> Workload:
+    return Workload.of(rows.info, request.atoms, 1.0, request.l1, request.l2, request.normalize)
+
+
+def _learning_seconds(request: DictionaryLearnRequest) -> float:
+    work, batch = _workload(request, request.samples), _batch(request)
+    row = work.row_seconds(math.inf) + work.dimension * (2e-9 + 1e-10 * work.support)
+    update = work.atoms * (5e-9 * work.dimension + 2e-9 * work.atoms)
+    return request.steps * (2e-4 + 3 * work.setup_seconds(math.inf) + update + batch * row)
+
+
+def _scoring_seconds(request: DictionaryLearnRequest) -> float:
+    tables = [rows for rows in (request.samples, request.held_out) if rows is not None]
+    return sum(rows.shape[0] * _workload(request, rows).row_seconds(math.inf) for rows in tables)
+
+
+def _batch(request: DictionaryLearnRequest) -> int:
+    return min(request.batch_size, request.samples.shape[0])
+
+
+def cost(request: DictionaryLearnRequest) -> Cost:
+    work, samples = _workload(request, request.samples), request.samples.info
+    stored = 0 if samples.sparse else math.prod(samples.shape) * np.dtype(samples.dtype).itemsize
+    surrogate = 8 * work.atoms * (work.atoms + 6 * (work.dimension + 32))
+    batches = _batch(request) * (32 * work.dimension + 24 * work.support) + 16 * samples.shape[0]
+    return Cost(
+        _learning_seconds(request) + _scoring_seconds(request),
+        2e8 + stored + work.working_bytes(math.inf) + surrogate + batches,
+    )
+
+
+def run(request: DictionaryLearnRequest, progress: Progress) -> DictionaryLearnResult:
+    share = _learning_seconds(request) / cost(request).core_seconds
+    learned = learn_dictionary(
+        request.samples,
+        request.atoms,
+        request.l1,
+        request.l2,
+        normalize=request.normalize,
+        steps=request.steps,
+        batch_size=request.batch_size,
+        initial=request.initial,
+        seed=request.seed,
+        progress=stage(progress, 0, share),
+    )
+    model = SparseModel(learned.dictionary, request.l1, request.l2, request.normalize)
+    middle = 1.0 if request.held_out is None else (1 + share) / 2
+    objective, uses = _score(model, request.samples, stage(progress, share, middle))
+    held_out = None
+    if request.held_out is not None:
+        held_out = _score(model, request.held_out, stage(progress, middle, 1))[0]
+    support, unused = uses.sum() / request.samples.shape[0], int((uses == 0).sum())
+    return DictionaryLearnResult(
+        summary=_summary(request.atoms, objective, held_out, support, unused),
+        dictionary=Array(learned.dictionary),
+        model=model.to_dataset(),
+        objective=objective,
+        held_out_objective=held_out,
+        mean_support=support,
+        replaced_atoms=learned.replaced,
+        unused_atoms=unused,
+        curve=_thin(learned.curve),
+    )
+
+
+def _score(model: SparseModel, samples: Array, progress: Progress) -> tuple[float, Floats]:
+    """The mean objective, and how many codes use each atom."""
+    encoder, count = Encoder(model.dictionary, model.l1, model.l2), samples.shape[0]
+    total, uses = 0.0, np.zeros(len(model.dictionary))
+    for first in range(0, count, _SCORED_AT_ONCE):
+        last = min(first + _SCORED_AT_ONCE, count)
+        found = encoder.encode(
+            samples.load()[first:last],
+            normalize=model.normalize,
+            progress=stage(progress, first / count, last / count),
+            first_row=first,
+        )
+        total += found.objectives.sum()
+        uses += np.bincount(found.codes.indices, minlength=len(uses))
+    return total / count, uses
+
+
+def _thin(curve: Floats) -> Curve:
+    stretches = np.array_split(curve, min(len(curve), _CURVE_POINTS))
+    return Curve(
+        steps=np.cumsum([len(stretch) for stretch in stretches]).tolist(),
+        objective=[stretch.mean() for stretch in stretches],
+    )
+
+
+def _summary(
+    atoms: int, objective: float, held_out: float | None, support: float, unused: int
+) -> str:
+    elsewhere = "" if held_out is None else f" and {held_out:.6g} on the held-out ones"
+    waste = f" Atoms that no sample uses: {unused}; fewer would do as well." if unused else ""
+    return (
+        f"Learned {atoms:,} atom{'s' * (atoms > 1)}, of which a code uses {support:.3g} on "
+        f"average. The objective is {objective:.6g} on the samples{elsewhere}.{waste}"
+    )
+
+
+operation = Experiment(
+    name="dictionary-learn",
+    title="Dictionary learning",
+    statement="Atoms of unit norm that make the mean of min ½‖x − zD‖² + l1·‖z‖₁ + ½·l2·‖z‖² over "
+    "the samples small, learned from mini-batches. An atom that no sample uses is replaced by the "
+    "sample that is served worst.",
+    assumptions=["The problem is not convex: another `seed` may give another dictionary."],
+    source="Mairal, Bach, Ponce and Sapiro (2010), Online Learning for Matrix Factorization and "
+    "Sparse Coding, Algorithms 1 and 2",
+    request=DictionaryLearnRequest,
+    result=DictionaryLearnResult,
+    check=check,
+    cost=cost,
+    run=run,
+    keep=True,
+    example={"samples": {"dataset": "digits"}, "atoms": 50, "l1": 0.1, "normalize": True},
+)
