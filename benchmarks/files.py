@@ -36,15 +36,15 @@ def processor_time(work: Callable[[], Any], repeats: int = 2) -> tuple[float, An
 
 
 def upload(path: Path, label: str) -> Any:
-    return read(path, path.name, ReadOptions(label=label), ReadLimits()).arrays["x"]
+    return read(path, path.name, ReadOptions(label=label), ReadLimits()).arrays
 
 
-def peak_growth(path: Path, label: str) -> int:
-    """How far reading raises the resident memory of a new process."""
-    before = psutil.Process().memory_info().rss
+def peak_growth(path: Path, label: str) -> tuple[int, int]:
+    """How far reading raises a new process's resident memory, and how much of that is code."""
+    before = psutil.Process().memory_info()
     upload(path, label)
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(status.partition("VmHWM:")[2].split()[0]) - before
+    peak = 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return peak - before.rss, psutil.Process().memory_info().shared - before.shared
 
 
 def features(table: Any) -> Any:
@@ -96,16 +96,23 @@ def libsvm_text(table: Any) -> bytes:
 def reading(title: str, path: Path, baseline: str, bare: BareReader) -> Iterator[Comparison]:
     label = "none" if path.suffix == ".npy" else "0"
     title = f"Read {title} ({path.stat().st_size / 1e6:.3g} MB)"
-    ours, x = processor_time(lambda: upload(path, label))
+    ours, arrays = processor_time(lambda: upload(path, label))
     theirs, expected = processor_time(lambda: bare(path))
+    x = arrays["x"]
     agrees = (x != expected).nnz == 0 if issparse(x) else np.array_equal(x, expected)
-    size = x.data.nbytes + x.indices.nbytes if issparse(x) else x.nbytes
-    large = size > 5e7
+    size = sum(
+        a.data.nbytes + a.indices.nbytes if issparse(a) else a.nbytes for a in arrays.values()
+    )
+    large = size > 1e7
     yield Comparison(title, ours, baseline, theirs, agrees, target=0.5 if large else None)
     if large:
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-            peak = pool.submit(peak_growth, path, label).result()
-        yield Comparison(f"{title}: memory", peak / 1e6, "the array", size / 1e6, None, 1 / 3, "MB")
+            peak, code = pool.submit(peak_growth, path, label).result()
+        note = f"and {code / 1e6:.0f} MB of shared library code"
+        held = (peak - code) / 1e6
+        yield Comparison(
+            f"{title}: memory", held, "the arrays", size / 1e6, None, 1 / 3, "MB", note
+        )
 
 
 def download() -> Comparison:

@@ -4,6 +4,7 @@ import io
 import textwrap
 import threading
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from genbound.results import Plot, Series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 PlotFormat = Literal["svg", "png"]
@@ -28,7 +30,6 @@ _LARGEST = 1e150
 _STYLE = {
     "axes.axisbelow": True,
     "axes.edgecolor": "#888888",
-    "axes.formatter.useoffset": False,
     "axes.grid": True,
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -36,6 +37,8 @@ _STYLE = {
     "axes.titlepad": 10,
     "axes.titlesize": 12,
     "axes.titleweight": "bold",
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.12,
     "font.size": 10,
     "grid.color": "#e6e6e6",
     "legend.fontsize": 9,
@@ -67,8 +70,7 @@ def _figure(plot: Plot) -> "Figure":
 
     figure = Figure(figsize=(7.2, 4.4), layout="constrained")
     axes = figure.subplots()
-    log_x = plot.log_x and any(x > 0 for series in plot.series for x in series.x)
-    log_y = plot.log_y and any((y or 0) > 0 for series in plot.series for y in series.y)
+    log_x, log_y = _usable_scales(plot)
     hidden = sum(_draw(axes, each, i, log_x, log_y) for i, each in enumerate(plot.series))
     _scale(axes, log_x, log_y)
     axes.set_title(_wrapped(plot.title, 62, lines=3))
@@ -79,6 +81,15 @@ def _figure(plot: Plot) -> "Figure":
         axes.text(0.5, 0.5, "No values to show", ha="center", transform=axes.transAxes)
     _legend(figure, axes, plot.series)
     return figure
+
+
+def _usable_scales(plot: Plot) -> tuple[bool, bool]:
+    """Whether each axis is logarithmic: as asked, unless that would leave nothing to see."""
+    points = [(_numbers(s.x, len(s.x)), _numbers(s.y, len(s.x))) for s in plot.series]
+    for log_x, log_y in [(plot.log_x, plot.log_y), (plot.log_x, False), (False, plot.log_y)]:
+        if any((_showable(x, log_x) & _showable(y, log_y)).any() for x, y in points):
+            return log_x, log_y
+    return False, False
 
 
 def _draw(axes: "Axes", series: Series, index: int, log_x: bool, log_y: bool) -> int:
@@ -123,30 +134,41 @@ def _showable(values: NDArray[np.float64], log: bool) -> NDArray[np.bool]:
 
 
 def _scale(axes: "Axes", log_x: bool, log_y: bool) -> None:
-    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
     if log_x:
         axes.set_xscale("log")
     if log_y:
         axes.set_yscale("log")
-    for axis, log in [(axes.xaxis, log_x), (axes.yaxis, log_y)]:
-        if log:
-            decades = float(np.ptp(np.log10(axis.get_view_interval())))
-            if decades < 2.5:
-                steps = LogLocator(subs=(1, 2, 5))
-                axis.set_major_locator(steps if decades > 1 else MaxNLocator(6))
-            # The default labels of a log axis are mathtext, which is switched off.
-            axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
-            axis.set_minor_formatter(NullFormatter())
     x = np.concatenate([[], *(line.get_xdata() for line in axes.lines)])
-    if not log_x and np.nansum(x % 1) == 0 and len(np.unique(x[~np.isnan(x)])) > 2:
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    if not log_x:
+        whole = bool(np.nansum(x % 1) == 0)
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=whole, steps=[1, 2, 5, 10]))
+    for axis, log in [(axes.xaxis, log_x), (axes.yaxis, log_y)]:
+        if log and (decades := np.ptp(np.log10(axis.get_view_interval()))) < 2.5:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if decades > 1 else MaxNLocator(6))
+        # The default labels are mathtext, which is switched off, or put a factor in the corner.
+        axis.set_major_formatter(_tick_labels(axis, log))
+        axis.set_minor_formatter(NullFormatter())
 
 
-def _tick(value: float) -> str:
-    if 1e-4 <= value < 1e6:
-        return f"{value:,.8g}"
-    return np.format_float_scientific(value, 6, trim="-", exp_digits=1).replace("+", "")
+def _tick_labels(axis: "Axis", log: bool) -> Callable[[float, int], str]:
+    """One notation for a whole axis: plain numbers if they are all short, or else exponents."""
+    low, high = axis.get_view_interval()
+    # Rounding can leave the tick at 0 slightly off it.
+    noise = 0 if log else 1e-9 * (high - low)
+    sizes = [abs(tick) for tick in axis.get_majorticklocs() if low <= tick <= high]
+    plain = all(size <= noise or 0.99e-4 < size < 1e7 for size in sizes)
+
+    def label(value: float, _position: int) -> str:
+        value = 0 if abs(value) <= noise else value
+        if plain or value in (0, 1):
+            text = f"{value:,.10g}"
+        else:
+            text = np.format_float_scientific(value, 9, trim="-", exp_digits=1)
+        return text.replace(".e", "e").replace("+", "").replace("-", "−")
+
+    return label
 
 
 def _legend(figure: "Figure", axes: "Axes", series: list[Series]) -> None:

@@ -35,7 +35,9 @@ def parse_with_arrow(text: str, names: list[str], dialect: Any, conversion: Any)
     data = text.encode(errors="replace")
     whole = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
     try:
-        batches = csv.read_csv(pa.BufferReader(data), whole, dialect, conversion).to_batches()
+        # Arrow's own allocator would keep tens of megabytes that the blocks have freed.
+        pool = pa.system_memory_pool()
+        batches = csv.read_csv(pa.BufferReader(data), whole, dialect, conversion, pool).to_batches()
     except pa.ArrowInvalid:
         return None
     return batches[0] if len(batches) == 1 else None

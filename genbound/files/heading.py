@@ -49,6 +49,8 @@ def read_heading(head: Block, delimiter: str, options: ReadOptions) -> Heading:
         f"Passed over row {row.line}: {quoted(' '.join(row.cells).strip())}."
         for row in rows[:start][:20]
     ]
+    if all(row.length <= count < len(row.cells) for row in sample):
+        notes.append("The rows end in a delimiter; the empty cells after it are no column.")
     if names and (twice := [name for name, n in Counter(names).items() if name and n > 1]):
         notes.append(f"Several columns are named {quoted(twice[0])}.")
     columns = Columns(count, names, _columns_without_data(names, count, sample))
@@ -64,18 +66,18 @@ def _find_start(rows: list[Row], options: ReadOptions) -> tuple[int, bool]:
         if options.header is None and rows[0].length == 1 and is_position(options.label or ""):
             raise _header_in_doubt(rows[0], "may be a label or the name of the column")
         return 0, options.header is not False
-    if options.skip_rows is not None:
-        above, data = above[:1], data if above else rows
+    comments = len(list(takewhile(_is_comment, above)))
     if options.header is False:
-        return len(list(takewhile(_is_comment, above))), False
+        return comments, False
     length = _usual_length(data)
     fitting = [row for row in above if _could_name(row, length, len(data[0].cells))]
+    if options.skip_rows is not None and len(above) > comments:
+        # The user has said where the table starts, so this row is no title.
+        fitting = [above[comments]]
     if header := max(fitting, key=_filled, default=None):
         if options.header is None and any(map(number_like, header.cells)):
             _settle_numeric_header(header, data, options, in_doubt=True)
-        return above.index(header), True
-    if options.skip_rows is not None and above and not _is_comment(above[0]):
-        return 0, True
+        return rows.index(header), True
     has_header = options.header or _settle_numeric_header(data[0], data[1:], options)
     if not has_header and (title := next((r for r in above if not _is_comment(r)), None)):
         raise InvalidInput(
@@ -214,7 +216,9 @@ def _names(header: Row, sample: list[Row], head: Block) -> list[str]:
 
 def _are_row_names(cells: list[str]) -> bool:
     if all(cell.isdecimal() and len(cell) < 10 for cell in cells):
-        return len(cells) >= FEWEST_COUNTED_ROWS and counts_rows(np.array([int(cell) for cell in cells]))
+        return len(cells) >= FEWEST_COUNTED_ROWS and counts_rows(
+            np.array([int(cell) for cell in cells])
+        )
     return not any(map(number_like, cells))
 
 

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,11 +31,10 @@ def text_array(words: list[str]) -> Any:
 
 
 def whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
-    if values.dtype.kind == "f" and (np.abs(values) > 2**53).any():
+    fractional = (part != np.rint(part) for part in (values[:100], values))
+    if values.dtype.kind != "f" or any(map(np.any, fractional)) or np.abs(values).max() > 2**53:
         return values
-    return (
-        values.astype(np.int64) if values.dtype.kind == "f" and not (values % 1).any() else values
-    )
+    return values.astype(np.int64)
 
 
 @dataclass
@@ -67,12 +65,21 @@ class LabelReader:
         return labels
 
     def _plain_numbers(self, cells: Any) -> NDArray[Any] | None:
-        if self.notation == Notation() and cells.type == pa.string():
-            with suppress(pa.ArrowInvalid):
-                numbers = as_numpy(pc.cast(cells, pa.float64()).combine_chunks())
-                if (np.abs(numbers) < 2**53).all():
-                    return numbers.copy()
-        return None
+        """Arrow's reading of labels that are all plain numbers, a chunk at a time."""
+        if cells.type != pa.string() or self.notation.thousands == ".":
+            return None
+        numbers, done = np.empty(len(cells)), 0
+        for chunk in cells.chunks:
+            if self.notation.decimal == ",":
+                if pc.any(pc.match_substring(chunk, ".")).as_py():
+                    return None
+                chunk = pc.replace_substring(chunk, ",", ".")
+            try:
+                numbers[done : done + len(chunk)] = as_numpy(pc.cast(chunk, pa.float64()))
+            except pa.ArrowInvalid:
+                return None
+            done += len(chunk)
+        return numbers if -(2**53) < numbers.min() <= numbers.max() < 2**53 else None
 
     def _classes(self, words: list[str], codes: NDArray[Any]) -> NDArray[Any]:
         """The label that each distinct cell stands for."""

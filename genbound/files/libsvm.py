@@ -169,7 +169,8 @@ def _matrix(entries: Entries, options: ReadOptions, limits: ReadLimits) -> tuple
         )
     indices -= first
     shape = (len(entries.lines), columns)
-    x = csr_array((np.frombuffer(entries.values), indices, starts), shape)
+    values: NDArray[np.float64] = np.frombuffer(entries.values, np.float64)
+    x = csr_array((values, indices, starts), shape)
     x.sort_indices()
     if not x.has_canonical_format:
         entry = _repeated_entry(x.indices, starts)

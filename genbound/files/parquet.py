@@ -1,6 +1,7 @@
 """Parquet, read a batch of rows at a time once its metadata shows that it fits."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,9 @@ from genbound.files.source import Source
 from genbound.files.suspects import check_features
 from genbound.files.upload import Reading, ReadLimits, ReadOptions, Upload
 
-_BATCH_CELLS = 1 << 20
+_BATCH_CELLS = 1 << 17
+# Arrow holds a page and a dictionary, a few megabytes, for each column that it is reading.
+_OPEN_COLUMNS = 8
 
 
 def read_parquet(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
@@ -30,12 +33,15 @@ def read_parquet(source: Source, options: ReadOptions, limits: ReadLimits) -> Up
         _check_types(schema, roles)
         used = roles.features + ([] if roles.label is None else [roles.label])
         # Text stays dictionary-encoded: a long label that repeats would otherwise be a bomb.
-        text = [schema.names[column] for column in used if _is_text(schema.types[column])]
+        text = [field.name for field in schema if _is_text(field.type)]
         file = pq.ParquetFile(
             stream, metadata=metadata, read_dictionary=text, pre_buffer=False, buffer_size=1 << 16
         )
-        cells = _check_size(file, used, limits)
-        x, labels, widths = _read_batches(file, roles, used, cells, limits)
+        _check_size(file, used, limits)
+        widths = _widths(file, roles)
+        x = _features(file, roles, widths, limits)
+        label_name = [] if roles.label is None else [schema.names[roles.label]]
+        labels = [batch[0] for _, batch in _batches(file, label_name, 1)]
     roles = _with_lists_spread(roles, widths)
     arrays = {"x": x} if roles.features else {}
     notes = check_features(x, roles, options) if roles.features else []
@@ -92,55 +98,73 @@ def _leaves(kind: Any) -> int:
     return sum(_leaves(kind.field(i).type) for i in range(kind.num_fields)) or 1
 
 
-def _check_size(file: Any, used: list[int], limits: ReadLimits) -> int:
-    """The number of values that the metadata promises in these columns."""
+def _check_size(file: Any, used: list[int], limits: ReadLimits) -> None:
     metadata = file.metadata
     first_leaf = np.cumsum([0, *map(_leaves, file.schema_arrow.types)]).tolist()
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    cells = unpacked = 0
-    for group in groups:
+    cells = unpacked = rows = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        rows += group.num_rows
         for chunk in (group.column(first_leaf[column]) for column in used):
             cells += max(chunk.num_values, group.num_rows)
             unpacked += chunk.total_uncompressed_size
     limits.check_unpacked(unpacked)
     limits.check_arrays(8 * cells)
-    if cells <= 0 or metadata.num_rows <= 0:
+    if rows != metadata.num_rows:
+        raise ValueError("its counts of rows disagree")
+    if rows <= 0:
         raise InvalidInput("file", "has no rows")
-    return int(cells)
 
 
-def _read_batches(
-    file: Any, roles: Roles, used: list[int], cells: int, limits: ReadLimits
-) -> tuple[NDArray[Any], list[Any], list[int]]:
-    names, rows = file.schema_arrow.names, file.metadata.num_rows
-    wanted = [names[column] for column in used]
-    size = max(1, _BATCH_CELLS * rows // cells)
-    x, labels, done, widths = np.empty((rows, 0)), [], 0, [0] * len(roles.features)
-    for batch in file.iter_batches(size, columns=wanted, use_threads=False):
-        columns = batch.select(wanted).columns
-        parts = [
-            _numbers(values, width, done, roles, column)
-            for values, width, column in zip(columns, widths, roles.features, strict=False)
-        ]
-        if parts and not done:
-            widths = [part.shape[1] for part in parts]
-            check_width(sum(widths))
-            limits.check_arrays(8 * rows * sum(widths))
-            single = all(part.dtype == np.float32 for part in parts)
-            x = np.empty((rows, sum(widths)), np.float32 if single else np.float64)
-        if parts:
-            _fill(x[done : done + len(batch)], parts, done, roles)
-        labels += columns[len(parts) :]
+def _batches(file: Any, names: list[str], width: int) -> Iterator[tuple[int, list[Any]]]:
+    """Runs of rows of these columns, each after the number of its first row."""
+    if not names:
+        return
+    done, size = 0, max(1, _BATCH_CELLS // max(1, width))
+    for batch in file.iter_batches(size, columns=names, use_threads=False):
+        yield done, batch.select(names).columns
         done += len(batch)
-    if done != rows:
-        raise ValueError(f"it has {done} rows of {rows}")
-    return x, labels, widths
+    if done != file.metadata.num_rows:
+        raise ValueError(f"it has {done} rows of {file.metadata.num_rows}")
 
 
-def _with_lists_spread(roles: Roles, widths: list[int]) -> Roles:
+def _widths(file: Any, roles: Roles) -> dict[int, int]:
+    """The features in each column: a list of numbers, such as an embedding, gives several."""
+    schema, widths = file.schema_arrow, dict.fromkeys(roles.features, 1)
+    for column in roles.features:
+        if _is_list((field := schema.field(column)).type):
+            _, [first] = next(_batches(file, [field.name], _BATCH_CELLS))
+            widths[column] = len(first.flatten())
+            if not widths[column]:
+                raise _unusable(0, roles, column)
+    check_width(sum(widths.values()))
+    return widths
+
+
+def _features(file: Any, roles: Roles, widths: dict[int, int], limits: ReadLimits) -> NDArray[Any]:
+    schema, shape = file.schema_arrow, (file.metadata.num_rows, sum(widths.values()))
+    limits.check_arrays(8 * shape[0] * shape[1])
+    kinds = (schema.field(column).type for column in widths)
+    single = all(getattr(kind, "value_type", kind) == pa.float32() for kind in kinds)
+    x, left = np.empty(shape, np.float32 if single else np.float64), 0
+    for start in range(0, len(widths), _OPEN_COLUMNS):
+        group = roles.features[start : start + _OPEN_COLUMNS]
+        width = sum(widths[column] for column in group)
+        for row, batch in _batches(file, [schema.field(c).name for c in group], width):
+            parts = [
+                _numbers(values, widths[column], row, roles, column).T
+                for values, column in zip(batch, group, strict=True)
+            ]
+            x[row : row + len(batch[0]), left : left + width] = np.concatenate(
+                parts, dtype=x.dtype
+            ).T
+        left += width
+    return x
+
+
+def _with_lists_spread(roles: Roles, widths: dict[int, int]) -> Roles:
     """Roles with a column of its own for each entry of a list, as `x` has."""
     names, features = [*(roles.columns.names or ())], []
-    for column, width in zip(roles.features, widths, strict=True):
+    for column, width in widths.items():
         if width == 1:
             features.append(column)
         else:
@@ -150,30 +174,27 @@ def _with_lists_spread(roles: Roles, widths: list[int]) -> Roles:
     return replace(roles, columns=Columns(len(names), names), features=features, kept=kept)
 
 
-def _numbers(values: Any, width: int, done: int, roles: Roles, column: int) -> NDArray[Any]:
-    """A column as a matrix: a list of numbers, such as an embedding, gives several features."""
-    rows = len(values)
+def _numbers(values: Any, width: int, row: int, roles: Roles, column: int) -> NDArray[Any]:
+    """A column's values from `row` on, as a matrix."""
     if values.null_count:
-        raise _unusable(done + pc.index(values.is_null(), True).as_py(), roles, column)
+        raise _unusable(row + _first_null(values), roles, column)
     if _is_list(values.type):
         lengths = as_numpy(pc.list_value_length(values))
-        width = width or int(lengths[0])
         if (odd := np.flatnonzero(lengths != width)).size:
             cause = f"the list has {lengths[odd[0]]} values, but the first has {width}"
-            raise _unusable(done + int(odd[0]), roles, column, cause)
+            raise _unusable(row + int(odd[0]), roles, column, cause)
         values = values.flatten()
         if values.null_count:
-            raise _unusable(done + pc.index(values.is_null(), True).as_py() // width, roles, column)
-    return _plain(values).reshape(rows, len(values) // rows)
+            raise _unusable(row + _first_null(values) // width, roles, column)
+    numbers = _plain(values)
+    if not (finite := np.isfinite(numbers)).all():
+        cause = "the value is NaN or infinite"
+        raise _unusable(row + int(finite.argmin()) // width, roles, column, cause)
+    return numbers.reshape(-1, width)
 
 
-def _fill(block: NDArray[Any], parts: list[NDArray[Any]], done: int, roles: Roles) -> None:
-    # Joining the columns end to end and transposing once is faster than strided writes.
-    block[:] = np.concatenate([part.T for part in parts], dtype=block.dtype).T
-    if not np.isfinite(block).all():
-        row = int(np.isfinite(block).all(axis=1).argmin())
-        index = next(i for i, part in enumerate(parts) if not np.isfinite(part[row]).all())
-        raise _unusable(done + row, roles, roles.features[index], "the value is NaN or infinite")
+def _first_null(values: Any) -> int:
+    return int(pc.indices_nonzero(values.is_null())[0].as_py())
 
 
 def _unusable(
@@ -188,7 +209,7 @@ def _unusable(
 
 def _labels(cells: Any, reader: LabelReader) -> NDArray[Any]:
     if cells.null_count:
-        row = pc.index(cells.is_null(), True).as_py()
+        row = _first_null(cells)
     elif _is_text(cells.type):
         return reader.read(cells)
     else:

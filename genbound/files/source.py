@@ -41,7 +41,7 @@ def open_source(path: Path, limits: ReadLimits) -> Source:
     if head.startswith(ZIP_SIGNATURES) and (member := _zipped_file(path, limits)):
         return _measured(partial(_open_member, path, member), "zip", limits)
     limits.check_unpacked(size := path.stat().st_size)
-    return Source(partial(path.open, "rb"), size, head)
+    return Source(lambda: path.open("rb"), size, head)
 
 
 def _measured(

@@ -215,6 +215,7 @@ FAULTY = [
     (CLEAN.replace("dog", '"dog'), {}, "row 3 opens a quote"),
     (CLEAN.replace("dog", "d" * 300), {}, "row 3, column 'label'.*256 characters"),
     (CLEAN.replace("mass", "label"), {"label": "label"}, "could mean 2 columns.*-2 .* -1"),
+    ("# note\n" + CLEAN.replace("0.125,-2.5,4646.5", ",,"), {"skip_rows": 0}, "row 3.*missing"),
     (CLEAN, {"label": "kind"}, "no column 'kind'; give one of 'width'"),
     (CLEAN, {"label": 4}, "from 0 to 3"),
     (CLEAN, {"drop": "label", "label": 3}, "also in `label`"),
@@ -277,6 +278,10 @@ def test_the_answer_shows_how_the_file_was_read(upload):
         "dropped": ["0", "height"],
     }
     assert all(word in " ".join(reading.notes) for word in ("'Tiere'", "a row index", "its name"))
+
+
+def test_an_empty_last_column_is_reported(upload):
+    assert "end in a delimiter" in upload("0.5,1,\n0.7,0,\n", label=-1).reading.notes[0]
 
 
 def test_labels_in_another_encoding_need_its_name(upload, refusal):
