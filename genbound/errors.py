@@ -43,6 +43,9 @@ class GenboundError(Exception):
             errors=self.faults,
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_problem, (self.problem,)
+
 
 class InvalidInput(GenboundError, ValueError):
     """A request that cannot be served as written. `message` gives the cause and the cure."""
@@ -84,6 +87,21 @@ class NumericalError(GenboundError, ArithmeticError):
     title = "Numerical trouble"
 
 
+class Malformed(GenboundError, ValueError):
+    status = 400
+    title = "Malformed request"
+
+
+class Unauthorized(GenboundError):
+    status = 401
+    title = "Unauthorized"
+
+
+class Forbidden(GenboundError):
+    status = 403
+    title = "Forbidden"
+
+
 class NotFound(GenboundError, LookupError):
     status = 404
     title = "Not found"
@@ -94,11 +112,38 @@ class Conflict(GenboundError):
     title = "Conflict"
 
 
+class Damaged(GenboundError):
+    """Something stored no longer matches its checksum, or is missing."""
+
+    status = 410
+    title = "Damaged data"
+
+
 class TooLarge(GenboundError):
     status = 413
     title = "Too large"
 
 
+class TooMany(GenboundError):
+    status = 429
+    title = "Too many requests"
+
+
+class Crashed(GenboundError):
+    """The process that did the work died."""
+
+    title = "Process died"
+
+
 class Unavailable(GenboundError):
     status = 503
     title = "Unavailable"
+
+
+def from_problem(problem: Problem) -> GenboundError:
+    """The exception that a problem document stands for."""
+    kinds = {kind.problem_type(): kind for kind in GenboundError.__subclasses__()}
+    kind = kinds.get(problem.type, GenboundError)
+    error = kind.__new__(kind)
+    GenboundError.__init__(error, problem.detail, problem.errors)
+    return error

@@ -1,0 +1,88 @@
+"""From a request's fields to an accepted job."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from genbound.arrays import Array, Dataset, array_fields, bind, references
+from genbound.catalogue import find_experiment
+from genbound.errors import InvalidInput, TooLarge
+from genbound.fields import Model
+from genbound.operation import Cost, Experiment, Sharded
+from genbound_workers.settings import Settings
+from genbound_workers.store import Store
+from genbound_workers.store.jobs import Snapshot
+from genbound_workers.store.records import Record
+
+# A larger array is stored once as a file, rather than parsed again by every shard.
+_MOST_INLINE_VALUES = 2000
+# What a compute process holds before any work: the interpreter, libraries and compiled code.
+_RESTING_BYTES = 4 * 10**8
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A request that has passed every check."""
+
+    owner: str
+    job: str
+    operation: Experiment[Any, Any]
+    request: Model
+
+    @property
+    def inputs(self) -> list[str]:
+        return sorted({dataset for _, dataset, _ in references(self.request)})
+
+
+def prepare(store: Store, limits: Settings, owner: str, name: str, fields: Any) -> Submission:
+    operation = find_experiment(name)
+    request = operation.request.parse(fields)
+    if sum(8 * math.prod(array.shape) for array in _inline(request)) > limits.max_array_bytes:
+        raise TooLarge(f"the request's arrays pass the limit of {limits.max_array_bytes:,} bytes")
+    bind(request, store.datasets(owner).find)
+    operation.verify(request)
+    _check_cost(operation.cost(request), limits)
+    return Submission(owner, operation.key(owner, request), operation, request)
+
+
+def _inline(request: Model) -> Iterator[Array]:
+    for _, holder in array_fields(request):
+        if holder.reference is None:
+            arrays = holder.values() if isinstance(holder, Dataset) else [holder]
+            yield from (array for array in arrays if array.reference is None)
+
+
+def _check_cost(cost: Cost, limits: Settings) -> None:
+    if not cost.core_seconds <= limits.max_core_seconds:
+        raise InvalidInput(
+            "body",
+            f"the work is estimated at {cost.core_seconds:.3g} core-seconds, past the limit of "
+            f"{limits.max_core_seconds:.3g}; ask for less, or have GENBOUND_MAX_CORE_SECONDS raised",
+        )
+    if not cost.peak_bytes <= limits.max_memory_bytes - _RESTING_BYTES:
+        raise InvalidInput(
+            "body",
+            f"the work is estimated to need {(cost.peak_bytes + _RESTING_BYTES) / 1e9:.3g} GB of "
+            f"memory, past the limit of {limits.max_memory_bytes / 1e9:.3g} GB; ask for less, or "
+            "have GENBOUND_MAX_MEMORY_BYTES raised",
+        )
+
+
+def accept(store: Store, submission: Submission) -> tuple[Snapshot, bool]:
+    """Store the request. Says whether it started a run, rather than joined one."""
+    operation, request = submission.operation, submission.request
+    shards = len(operation.run.plan(request)) if isinstance(operation.run, Sharded) else 0
+    for array in list(_inline(request)):
+        if math.prod(array.shape) > _MOST_INLINE_VALUES:
+            store.datasets(submission.owner).stow(submission.job, array)
+    record = Record(
+        operation.name,
+        operation.version,
+        time.time_ns() // 1000,
+        shards=shards if shards > 1 else 0,
+        inputs=submission.inputs,
+        request=request.model_dump_json(exclude_unset=True, by_alias=True).encode(),
+    )
+    return store.jobs(submission.owner).accept(submission.job, record)

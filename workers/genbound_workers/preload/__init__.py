@@ -1,0 +1,1 @@
+"""Modules that the template process imports for their effects. Nothing else imports them."""

@@ -1,0 +1,159 @@
+"""Child processes that run functions, report progress and can be killed at any moment."""
+
+import asyncio
+import os
+import pickle
+import resource
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
+from typing import Any, ParamSpec, TypeVar
+
+from genbound.errors import Crashed, GenboundError
+from genbound_workers.faults import as_problem
+from genbound_workers.logs import start_logging
+from genbound_workers.settings import WorkerSettings
+from genbound_workers.template import CONTEXT, live_and_die_with_parent
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_LENGTH_BYTES = 8
+_REPORT_SECONDS = 0.1
+
+
+class Child:
+    """The parent's end. Pickles pass only over this private socket."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        self.share = 0.0
+        self._settings = settings
+        self._process: BaseProcess | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and not self._reader.at_eof()
+
+    async def ensure_started(self) -> None:
+        if self.alive:
+            return
+        self.kill()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = CONTEXT.Process(target=_serve, args=(theirs, self._settings))
+            try:
+                await asyncio.to_thread(process.start)
+            except (EOFError, OSError):
+                ours.close()
+                raise Crashed("no process could be started") from None
+        self._reader, self._writer = await asyncio.open_connection(sock=ours)
+        self._process = process
+
+    def kill(self) -> None:
+        if self._process is not None:
+            self._writer.close()
+            self._process.kill()
+            self._process = None
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Raises what the function raised, as a GenboundError. Cancelling kills the process."""
+        await self.ensure_started()
+        self.share = 0.0
+        try:
+            self._writer.write(_frame((function, args, kwargs)))
+            while isinstance(message := await self._receive(), float):
+                self.share = message
+        except (asyncio.IncompleteReadError, ConnectionError):
+            raise Crashed(await self._cause_of_death()) from None
+        except asyncio.CancelledError:
+            self.kill()
+            raise
+        if isinstance(message, GenboundError):
+            raise message
+        answer: T = message[0]
+        return answer
+
+    async def _receive(self) -> Any:
+        length = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
+        return pickle.loads(await self._reader.readexactly(length))
+
+    async def _cause_of_death(self) -> str:
+        process = self._process
+        assert process is not None
+        for _ in range(100):
+            if process.exitcode is None:
+                await asyncio.sleep(0.01)
+        code = process.exitcode or 0
+        self.kill()
+        if code < 0:
+            return f"the process was killed by {signal.Signals(-code).name}"
+        return f"the process exited with status {code}"
+
+
+class Pool:
+    """Children for work that would stall the gateway. They start when first needed."""
+
+    def __init__(self, settings: WorkerSettings, size: int) -> None:
+        self._children = [Child(settings) for _ in range(size)]
+        self._idle: asyncio.LifoQueue[Child] = asyncio.LifoQueue()
+        for child in self._children:
+            self._idle.put_nowait(child)
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        child = await self._idle.get()
+        try:
+            return await child.call(function, *args, **kwargs)
+        finally:
+            self._idle.put_nowait(child)
+
+    def kill(self) -> None:
+        for child in self._children:
+            child.kill()
+
+
+def _frame(message: Any) -> bytes:
+    content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return len(content).to_bytes(_LENGTH_BYTES) + content
+
+
+class _Reporter:
+    link: socket.socket
+    last = 0.0
+
+
+def report(share: float) -> None:
+    """In a child: tell the parent how far the call has got."""
+    if time.monotonic() - _Reporter.last > _REPORT_SECONDS:
+        _Reporter.last = time.monotonic()
+        _Reporter.link.sendall(_frame(min(max(float(share), 0.0), 1.0)))
+
+
+def _serve(link: socket.socket, settings: WorkerSettings) -> None:
+    live_and_die_with_parent()
+    start_logging()
+    os.nice(settings.niceness)
+    _limit_memory(settings.max_memory_bytes)
+    _Reporter.link = link
+    with suppress(ConnectionError), link.makefile("rb") as calls:
+        while length := int.from_bytes(calls.read(_LENGTH_BYTES)):
+            link.sendall(_frame(_answer(calls.read(length))))
+
+
+def _answer(call: bytes) -> Any:
+    try:
+        function, args, kwargs = pickle.loads(call)
+        return (function(*args, **kwargs),)
+    except Exception as error:
+        # Without its traceback, the error no longer holds the call's arrays.
+        return as_problem(error).with_traceback(None)
+
+
+def _limit_memory(limit: int) -> None:
+    """Linux counts all private memory here, but not arrays that are mapped from the store."""
+    if sys.platform == "linux":
+        inherited, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if inherited == resource.RLIM_INFINITY or limit < inherited:
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))

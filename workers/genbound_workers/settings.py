@@ -1,0 +1,45 @@
+"""What an operator can set. Each field is a command-line option and a GENBOUND_* variable."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def _setting(default: T, help: str, least: float | None = None) -> T:
+    return field(default=default, metadata={"help": help, "least": least})
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    workers: int = _setting(_cores(), "How many jobs or shards compute here at once.", 0)
+    data_dir: Path = _setting(Path("~/.genbound"), "The folder of the store and of scratch files.")
+    s3: str = _setting("", "Keep the store at s3://BUCKET/PREFIX instead. Reads AWS_* variables.")
+    redis: str = _setting("", "The URL of the Redis that gateways and workers share.")
+    max_memory_bytes: int = _setting(5 * 10**9, "The memory of one compute process.", 10**8)
+    max_step_seconds: float = _setting(43_200.0, "The time of one shard, or unsharded job.", 0.1)
+    result_seconds: float = _setting(30 * 86_400.0, "How long an evictable result stays.", 0.1)
+    drain_seconds: float = _setting(5.0, "How long running work may go on after SIGTERM.", 0)
+    niceness: int = _setting(10, "How far computing yields the processor to the gateway.", 0)
+
+
+@dataclass(frozen=True)
+class Settings(WorkerSettings):
+    host: str = _setting("127.0.0.1", "The address to listen on. Off loopback it needs API keys.")
+    port: int = _setting(8000, "The port to listen on; 0 takes a free one.", 0)
+    max_json_bytes: int = _setting(64 * 2**20, "The size of a JSON body.", 1)
+    max_upload_bytes: int = _setting(2**31, "The size of an upload.", 1)
+    max_unpacked_bytes: int = _setting(2**31, "The size that an upload may unpack to.", 1)
+    max_array_bytes: int = _setting(2**30, "The size of the arrays of one upload or request.", 1)
+    max_nesting: int = _setting(16, "How deep JSON may nest.", 1)
+    max_core_seconds: float = _setting(14_400.0, "The estimated work of one job.", 0)
+    max_unfinished_jobs: int = _setting(10_000, "One owner's queued and running jobs.", 1)
+    max_requests_per_second: float = _setting(20_000.0, "One owner's rate at one gateway.", 0.01)
+    max_storage_bytes: int = _setting(10**11, "All that one owner has stored.", 1)
+    sweep_seconds: float = _setting(600.0, "How often expired results are removed.", 0.1)

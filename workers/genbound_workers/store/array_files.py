@@ -1,0 +1,59 @@
+"""An array as npy files that are named by their checksums."""
+
+import io
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from genbound.array_info import Values
+from genbound_workers.store.blobs import Blobs
+from genbound_workers.store.sealed import checksum
+
+
+def write_array(blobs: Blobs, stem: str, values: Values) -> list[str]:
+    """The checksums of the files: one if dense, three if sparse."""
+    dense = isinstance(values, np.ndarray)
+    parts: list[Any] = [values] if dense else [values.data, values.indices, values.indptr]  # type: ignore[union-attr]
+    return [_write(blobs, stem, np.ascontiguousarray(part)) for part in parts]
+
+
+def _write(blobs: Blobs, stem: str, array: NDArray[Any]) -> str:
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
+    pieces = [header.getbuffer(), array.reshape(-1).view(np.uint8).data]
+    name = checksum(pieces)
+    blobs.put(f"{stem}.{name}.npy", pieces)
+    return name
+
+
+def read_array(blobs: Blobs, stem: str, names: list[str], shape: list[int]) -> Values | None:
+    """The array, mapped from disk, or None if a file is damaged or gone."""
+    try:
+        paths = [_checked(blobs, f"{stem}.{name}.npy", name) for name in names]
+        parts: list[Any] = [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
+    except FileNotFoundError:
+        return None
+    if len(parts) == 1:
+        return np.asarray(parts[0])
+    return csr_array((parts[0], parts[1], parts[2]), shape=(shape[0], shape[1]))
+
+
+def _checked(blobs: Blobs, key: str, expected: str) -> Path:
+    path = blobs.file(key)
+    facts = path.stat()
+    if _file_checksum(path, facts.st_ino, facts.st_ctime_ns) != expected:
+        if blobs.remote:
+            path.unlink()  # Only a copy, which would outlive a repair.
+        raise FileNotFoundError(key)
+    return path
+
+
+@lru_cache(maxsize=256)
+def _file_checksum(path: Path, *version: int) -> str:
+    with path.open("rb", buffering=0) as file:
+        return checksum(iter(partial(file.read, 2**18), b""))

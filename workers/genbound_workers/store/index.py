@@ -1,0 +1,52 @@
+"""Empty files whose names list one owner's runs. Readers check each against the job itself."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from genbound_workers.store.blobs import Blobs
+from genbound_workers.store.records import ENDED_STATES, Listing
+
+
+def _path(line: str) -> str:
+    """Folders of 28 hours, 17 minutes and 10 seconds keep every folder short."""
+    return line and f"{line[:5]}/{line[5:7]}/{line[7:9]}/{line}"
+
+
+class Index:
+    """The unfinished runs, which recovery relies on, and the ended ones, which can be rebuilt."""
+
+    def __init__(self, blobs: Blobs, owner: str) -> None:
+        self._blobs = blobs
+        self._unfinished = f"unfinished/{owner}"
+        self._ended = f"index/{owner}"
+
+    def open(self, listing: Listing) -> None:
+        self._blobs.put(f"{self._unfinished}/{listing}")
+
+    def close(self, listing: Listing) -> None:
+        self._blobs.delete(f"{self._unfinished}/{listing}")
+
+    def add(self, listing: Listing, state: str) -> None:
+        self._blobs.put(f"{self._ended}/{state}/{_path(str(listing))}", durable=False)
+
+    def remove(self, listing: Listing, state: str) -> None:
+        self._blobs.delete(f"{self._ended}/{state}/{_path(str(listing))}")
+
+    def unfinished(self) -> list[Listing]:
+        return list(self.newest_first(["queued"]))
+
+    def newest_first(self, states: Iterable[str], after: str = "") -> Iterator[Listing]:
+        # A run is added to the ended before it leaves the unfinished, so read in the other order.
+        kinds = {state if state in ENDED_STATES else "" for state in states}
+        streams = [self._lines(state, after) for state in sorted(kinds)]
+        return (Listing.parse(line) for line, _ in groupby(heapq.merge(*streams)))
+
+    def _lines(self, state: str, after: str) -> Iterator[str]:
+        if state:
+            paths = self._blobs.ordered(f"{self._ended}/{state}", _path(after))
+        else:
+            paths = self._blobs.ordered(self._unfinished, after)
+        lines = (path.rpartition("/")[2] for path in paths)
+        # File browsers and NFS leave hidden files behind.
+        return (line for line in lines if not line.startswith("."))

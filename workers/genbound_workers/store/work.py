@@ -1,0 +1,65 @@
+"""What a run keeps while it is unfinished: its shards' parts, and a count of tries."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+
+from genbound.operation import Part
+from genbound_workers.store.blobs import Blobs
+from genbound_workers.store.records import Run
+from genbound_workers.store.sealed import checksum, seal, unseal
+
+_CHECKSUM_LENGTH = 32
+
+
+def encode_part(part: Part) -> bytes:
+    archive = io.BytesIO()
+    np.savez(archive, allow_pickle=False, **part)
+    return checksum([archive.getbuffer()]).encode() + archive.getbuffer()
+
+
+def decode_part(content: bytes) -> Part | None:
+    """None if it is damaged."""
+    archive = content[_CHECKSUM_LENGTH:]
+    if checksum([archive]).encode() != content[:_CHECKSUM_LENGTH]:
+        return None
+    with np.load(io.BytesIO(archive)) as arrays:
+        return dict(arrays)
+
+
+@dataclass
+class Tries:
+    """A step's tries that did not finish and were not handed back."""
+
+    started: int = 0
+    crashed: int = 0
+    reason: str = "its worker vanished"
+
+
+class Work:
+    def __init__(self, blobs: Blobs, run: Run) -> None:
+        self._blobs = blobs
+        self._folder = f"work/{run}"
+
+    def part_key(self, shard: int) -> str:
+        return f"{self._folder}/{shard}.part"
+
+    def finished_shards(self) -> set[int]:
+        names = (name.partition(".") for name in self._blobs.ordered(self._folder))
+        return {int(shard) for shard, _, kind in names if kind == "part"}
+
+    @contextmanager
+    def tries(self, step: int) -> Iterator[Tries]:
+        """Read the count, and store it as changed. Only the step's holder does so."""
+        key = f"{self._folder}/{step}.tries"
+        lines = unseal(self._blobs.get(key) or b"")
+        tries = Tries(**orjson.loads(lines[0])) if lines else Tries()
+        yield tries
+        self._blobs.put(key, [seal(orjson.dumps(tries))], durable=False)
+
+    def discard(self) -> None:
+        self._blobs.delete_folder(self._folder)

@@ -1,0 +1,37 @@
+"""The process that children are forked from, so that a new one is warm within milliseconds.
+
+This module imports little: the template is started first, and loads while its parent does.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+from multiprocessing import forkserver
+
+CONTEXT = multiprocessing.get_context("forkserver")
+_PR_SET_PDEATHSIG = 1
+_THREAD_COUNTS = [
+    "NUMBA_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+]
+
+
+def start_template(*, computes: bool) -> None:
+    """Call this before numpy is imported."""
+    os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
+    modules = ["genbound_workers.preload.attach", "genbound_workers.preload.warm"]
+    CONTEXT.set_forkserver_preload(modules if computes else modules[:1])
+    forkserver.ensure_running()
+
+
+def live_and_die_with_parent() -> None:
+    """Signals sent to the whole group are the parent's to act on. If it is killed, so is this."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
