@@ -26,14 +26,14 @@ def measure(data: Path) -> Iterator[Comparison]:
     for distribution in ("sphere", "hypercube"):
         genbound.run("convex-simulation", n=2, distribution=distribution, trials=2)
         genbound.run("recall-game", n=2, dimension=9, subspace=2, distribution=distribution)
-    yield recall("sphere", 100, 10**6, 100, trials=500, direct_trials=2, target=1000)
-    yield recall("sphere", 100, 10**6, 100, trials=500, direct_trials=2, target=1000, fixed=True)
+    yield recall("sphere", 100, 10**6, 100, trials=500, direct_trials=1, target=1000)
+    yield recall("sphere", 100, 10**6, 100, trials=500, direct_trials=1, target=1000, fixed=True)
     yield recall("sphere", 30, 2000, 50, trials=1000, direct_trials=500, target=2)
     yield recall("hypercube", 100, 10**6, 100, trials=10, direct_trials=2, target=10)
     yield recall("hypercube", 100, 10**5, 100, trials=128, direct_trials=20, target=10, fixed=True)
     yield recall("hypercube", 1000, 10**5, 10, trials=10, direct_trials=2, target=10)
     yield recall("hypercube", 20, 30_000, 20, trials=300, direct_trials=100, target=10)
-    yield convex("sphere", 100, 10**6, trials=300, direct_trials=2, target=1000)
+    yield convex("sphere", 100, 10**6, trials=300, direct_trials=1, target=1000)
     yield convex("hypercube", 100, 10**6, trials=20, direct_trials=2, target=10)
     yield paper_scale()
     yield memory(10**8, "fresh")
@@ -79,7 +79,7 @@ def convex(distribution, n, dimension, *, trials, direct_trials, target):
         theirs / direct_trials,
         math.isclose(result.points[0].gap.mean, figures["gap"].mean(), rel_tol=0.01),
         target,
-        note="one trial; the baseline trains one model, not 32, and measures no CMI",
+        note="one trial; the baseline trains one model, not 128, and measures no CMI",
     )
 
 

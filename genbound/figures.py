@@ -159,7 +159,8 @@ class Figures:
             "confidence": _finite(self.confidence),
             "vacuous": bool(self.vacuous) if applies else None,
             "terms": {name: _finite(term) for name, term in self.terms.items()},
-            "conditions": [each.condition for each in (*self.checks, *self.assumed)],
+            "conditions": [check.condition for check in self.checks]
+            + [premise.condition for premise in self.assumed],
             "alternatives": [
                 {"name": name, "value": value, "note": note}
                 for name, value, note in self.alternatives

@@ -11,6 +11,7 @@ from pydantic import Field
 from genbound.catalogue import find_bound
 from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Model, NonNegative
+from genbound.figures import BoundRequest
 from genbound.grid import BUDGET_MICROSECONDS, blaming_fixed, blocks, known_field, number_schema
 from genbound.operation import BoundOperation
 from genbound.results import Bound
@@ -21,6 +22,7 @@ Ranks = NDArray[np.int64]
 # A search evaluates about this many points, besides its scan of a formula that steps.
 _LEAST_PROBES = 300
 _LONGEST_SCAN = 200_000
+_ZOOMS = 6
 
 
 class Solve(Model):
@@ -35,8 +37,8 @@ class Solve(Model):
     field: str | None = Field(
         None,
         max_length=100,
-        description="The field to vary: by default n, or the bound's own choice if n is not the "
-        "natural one.",
+        description="The field to vary. By default n; a few bounds have a more natural choice, "
+        "which their example shows.",
     )
 
 
@@ -62,8 +64,9 @@ class _Line:
     """The bound as a function of one field."""
 
     def __init__(self, operation: BoundOperation[Any], request: Solve, field: str) -> None:
-        known_field(operation.request, field, "field")
-        schema = number_schema(operation.request, field)
+        model: type[BoundRequest] = operation.request
+        known_field(model, field, "field")
+        schema = number_schema(model, field)
         if schema is None:
             raise InvalidInput("field", "this field is not a number; choose one that is")
         self.operation, self.field, self.target = operation, field, request.target
@@ -121,14 +124,31 @@ class _Line:
             raise InvalidInput(f"fixed.{broken.field}", broken.message)
         return valid
 
+    def survey(self) -> tuple[Ranks, NDArray[np.float64]]:
+        """Probes in order, and their shortfalls. If all miss, it looks closer at a dip."""
+        probes = self.probes()
+        shortfall = self.shortfall(probes)
+        for _ in range(_ZOOMS):
+            best = int(np.argmin(shortfall))
+            if shortfall[best] <= 0 or best in (0, len(probes) - 1):
+                break
+            more = np.setdiff1d(self.between(int(probes[best - 1]), int(probes[best + 1])), probes)
+            probes, order = np.unique(np.append(probes, more), return_index=True)
+            shortfall = np.append(shortfall, self.shortfall(more))[order]
+        return probes, shortfall
+
+    def between(self, start: int, stop: int) -> Ranks:
+        """Evenly spaced distinct points, both ends included."""
+        parts = min(self.width, abs(stop - start))
+        return np.array([start + (stop - start) * i // parts for i in range(parts + 1)], np.int64)
+
     def edge(self, fails: int, meets: int, envelope: bool = False) -> int:
         """The point that meets the target next to one that fails, as near `fails` as is found."""
         while abs(meets - fails) > 1:
-            parts = min(self.width, abs(meets - fails))
-            ranks = [fails + (meets - fails) * i // parts for i in range(parts + 1)]
-            inner = self.shortfall(np.array(ranks[1:-1], dtype=np.int64), envelope) <= 0
+            ranks = self.between(fails, meets)
+            inner = self.shortfall(ranks[1:-1], envelope) <= 0
             first = int(np.argmax(np.append(inner, True)))
-            fails, meets = ranks[first], ranks[first + 1]
+            fails, meets = int(ranks[first]), int(ranks[first + 1])
         return meets
 
     def scan(self, start: int, meets: int) -> tuple[int, int | None]:
@@ -145,6 +165,11 @@ class _Line:
 
     def bound(self, rank: int) -> Bound:
         return self.operation.evaluate(self.base.model_copy(update={self.field: self.number(rank)}))
+
+
+def _unknown(operation: BoundOperation[Any], request: Solve) -> str:
+    n = operation.request.model_fields.get("n")
+    return "n" if n and n.is_required() and "n" not in request.fixed else operation.unknown
 
 
 def _least(line: _Line, probes: Ranks, first: int) -> tuple[int, int | None]:
@@ -191,9 +216,9 @@ def _checked(line: _Line, rank: int) -> Bound:
 @np.errstate(all="ignore")
 def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
     """If the target is met at the field's low end, find the largest value; otherwise the least."""
-    line = _Line(operation, request, request.field or operation.unknown)
-    field, probes = line.field, line.probes()
-    shortfall = line.shortfall(probes)
+    field = request.field or _unknown(operation, request)
+    line = _Line(operation, request, field)
+    probes, shortfall = line.survey()
     met, held = shortfall <= 0, line.base.model_dump(exclude={field}, exclude_none=True)
     shared: dict[str, Any] = {"field": field, "target": line.target, "held_fixed": held}
     holding = f" Held fixed: {_listed(held)}."

@@ -42,6 +42,7 @@ class Span(Model):
         return self
 
     def values(self, whole: bool) -> NDArray[np.float64]:
+        values: NDArray[np.float64]
         share = np.linspace(0, 1, self.points)
         if self.log:
             values = 10 ** ((1 - share) * np.log10(self.start) + share * np.log10(self.stop))

@@ -68,7 +68,7 @@ class Table(Model):
         if len(curves) == 1:
             others = {"published": self.published, **self.alternatives}
             series += [
-                self._series(name, along, *curves.values(), column, dashed=True)
+                self._series(name, along, list(range(self.points)), column, dashed=True)
                 for name, column in others.items()
                 if any(entry is not None for entry in column)
             ]

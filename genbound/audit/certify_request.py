@@ -8,10 +8,10 @@ from pydantic import Field, StrictBool
 
 from genbound.arrays import Array, Matrix
 from genbound.audit.columns import Column, LabelColumn, NumberOrArray
-from genbound.audit.tables import LossBound
 from genbound.audit.verdicts import check_losses, extent
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model
+from genbound.theory.inputs import LossBound
 
 MOST_CLASSES = 1000
 _LARGEST = 1e60

@@ -88,8 +88,8 @@ def epsilon_bound(value: float, terms: dict[str, float], coin_flips: bool, delta
         vacuous=value == 0,
         terms=dict(terms),
         conditions=[
-            assumed("random_membership", membership),
-            assumed("blind_attack", "The score was chosen without knowing who is a member."),
+            assumed("random-membership", membership),
+            assumed("blind-attack", "The score was chosen without knowing who is a member."),
         ],
         source="Steinke, Nasr and Jagielski 2023, Privacy Auditing with One (1) Training Run",
     )

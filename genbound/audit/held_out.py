@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-
 from genbound.audit.verdicts import assumed
 from genbound.catalogue import bound
 from genbound.numerics import clopper_pearson_upper, kl_upper, round_up
 from genbound.results import Alternative, Bound
+from genbound.theory.inputs import surprisal
 
 _GRID = 1024
 # A low variance pays off only against risks that would sum to this much. From there on the
@@ -32,7 +32,7 @@ def bounded_certificate(
     """Each risk m is tested at level δ in a way that m alone decides; the largest left stands."""
     unit, n = losses / loss_bound, len(losses)
     mean = min(1.0, float(round_up(unit.mean(), 1e-13)))
-    surprise = math.log(candidates) - math.log(delta)
+    surprise = surprisal(delta, candidates)
     from_mean = _from_mean(mean, n, delta * (1 - _BETTING_SHARE), candidates)
     value = _by_betting(unit, mean, from_mean, surprise - math.log(_BETTING_SHARE))
     if value <= _BETTING_FROM / n:
@@ -49,11 +49,11 @@ def bounded_certificate(
         },
         conditions=[
             assumed(
-                "held_out",
+                "held-out",
                 "The examples are independent draws that played no part in training the model, "
                 "nor in choosing it other than among the `candidates`.",
             ),
-            assumed("bounded_loss", "Every possible loss, seen or not, is at most `loss_bound`."),
+            assumed("bounded-loss", "Every possible loss, seen or not, is at most `loss_bound`."),
         ],
         alternatives=[
             Alternative(
@@ -69,7 +69,7 @@ def bounded_certificate(
 
 def _from_mean(mean: float, n: int, delta: float, candidates: int) -> float:
     """Two bounds on the same tail, so the better one is free."""
-    budget = round_up((math.log(candidates) - math.log(delta)) / n)
+    budget = round_up(surprisal(delta, candidates) / n)
     # Bentkus: P(sum ≤ s) ≤ e·P(Binomial(n, risk) ≤ ⌈s⌉).
     ceiling = min(n, math.ceil(mean * n))
     binomial = clopper_pearson_upper(ceiling, n, delta, round_up(math.e * candidates))

@@ -1,12 +1,13 @@
 """A PAC-Bayes certificate for a linear classifier, from the rows that it was trained on.
 
-The prior is N(0, I) on the weights, and the posterior N(scale·W, I) (Langford and Shawe-Taylor
-2002). The theorem holds for every posterior at once, so the scale is tuned at no cost.
+The prior is N(0, I) on each class's weights, and the posterior a normal law around a multiple of
+the given weights (Langford and Shawe-Taylor 2002). The theorem holds for every posterior at once,
+so its scale and its shape are fitted to the rows at no cost beyond their divergence.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +16,18 @@ from genbound.arrays import Array
 from genbound.audit.gibbs import QUADRATURE_ERROR, summed_error
 from genbound.catalogue import bound
 from genbound.numerics import kl_upper, round_up
-from genbound.operation import Progress, stage
+from genbound.operation import Progress
 from genbound.results import Bound
+
+Floats: TypeAlias = NDArray[np.float64]
 
 # The prior's scale for the intercept is one of these, chosen after the fact and paid for.
 _INTERCEPT_SCALES = 4.0 ** np.arange(-8, 8)
-_BLOCK = 1 << 18
-# The scale is tuned on about this many margins; the certificate uses them all.
-_TUNING_MARGINS = 10_000
+# The posterior is fitted to a sample of the rows; the certificate uses them all.
+_SAMPLE_MARGINS, _SAMPLE_ROWS = 20_000, 2000
+_MOST_AXES, _LEAST_VARIANCE = 64, 1e-3
+_BLOCK = 1 << 19
+_TINY = 1e-140
 
 
 @dataclass(frozen=True)
@@ -33,117 +38,158 @@ class LinearCertificate:
     # The standard deviations to add to the weights and the intercept as given.
     weight_noise: float
     intercept_noise: float
-    # The training error and the bound at other noise levels, on the tuning rows.
-    noise_levels: list[float]
-    errors: list[Any]
-    bounds: list[Any]
+    quiet_directions: Floats
+    # Rows of a noise level, and the error and the bound that it gives on the sample.
+    curve: Floats
+
+
+class _Rows:
+    """Some rows, dense or sparse, as if given a last entry `constant` and scaled to unit norm."""
+
+    def __init__(self, features: Array, index: Any, constant: float) -> None:
+        rows: Any = features.load()[index].astype(np.float64, copy=False)
+        dense = isinstance(rows, np.ndarray)
+        squares = np.einsum("ij,ij->i", rows, rows) if dense else (rows * rows).sum(axis=1)
+        norms = np.sqrt(squares + constant**2)[:, None]
+        self.rows, self.constant, self.blank = rows, constant, norms <= _TINY
+        self.inverses = 1 / np.maximum(norms, _TINY)
+
+    def times(self, matrix: Floats) -> Floats:
+        product: Floats = (self.rows @ matrix[:-1] + self.constant * matrix[-1]) * self.inverses
+        return product
+
+    def principal_axes(self) -> Floats:
+        """Orthonormal columns that nearly span the rows' leading directions."""
+        width = self.rows.shape[1] + 1
+        count = max(1, min(_MOST_AXES, width, len(self.blank), 4_000_000 // width))
+        axes = np.random.default_rng(0).standard_normal((width, count))
+        for _ in range(2):
+            loads = self.times(axes) * self.inverses
+            axes = np.linalg.qr(np.vstack([self.rows.T @ loads, self.constant * loads.sum(0)]))[0]
+        loads = self.times(axes)
+        rotated: Floats = axes @ np.linalg.eigh(loads.T @ loads)[1][:, ::-1]
+        return rotated
+
+
+@dataclass(frozen=True)
+class _Posterior:
+    """Its mean has norm `scale`. Its variance is 1 except along the principal axes."""
+
+    scale: float
+    variances: Floats
+    divergence: float
+
+    @classmethod
+    def sharpened(cls, sharpness: float, energies: Floats, classes: int) -> "_Posterior":
+        """The least divergence at which the mean is `sharpness` times a typical score's noise."""
+        # Noise that all the classes share changes no prediction, so it stays as in the prior.
+        free = classes - 1
+        variances = np.maximum(1 / (1 + sharpness**2 * energies / free), _LEAST_VARIANCE)
+        scale = sharpness * math.sqrt(1 - (1 - variances) @ energies)
+        shape = free * float(np.sum(variances - 1 - np.log(variances)))
+        return cls(scale, variances, (scale**2 + shape) / 2)
+
+    def summed_error(self, leads: Floats, squared_loads: Floats) -> float:
+        deviations = np.sqrt(1 - squared_loads @ (1 - self.variances))
+        return summed_error(leads / deviations[:, None], self.scale)
 
 
 def certify_linear(
     features: Array,
     targets: NDArray[np.intp],
-    weights: NDArray[np.float64],
-    intercept: NDArray[np.float64] | None,
+    weights: Floats,
+    intercept: Floats | None,
     delta: float,
     candidates: int,
     progress: Progress,
 ) -> LinearCertificate:
     """`weights` has a row a class, or one row whose positive side is class 1."""
-    n, unit = len(targets), _intercept_scale(features, weights, intercept)
-    offsets = np.zeros(len(weights)) if intercept is None else intercept / unit
+    n, constant = len(targets), _intercept_scale(features, weights, intercept)
+    offsets = np.zeros(len(weights)) if intercept is None else intercept / constant
     direction, length = _direction(np.column_stack([weights, offsets]))
-    margins = _margins(features, targets, direction, unit, stage(progress, 0, 0.3))
-    choices = math.log(candidates) + (math.log(len(_INTERCEPT_SCALES)) if unit else 0)
-    scale, scales, errors, bounds = _tune(margins, choices + math.log(2 * math.sqrt(n) / delta))
-    # A margin is a sum of products of unit vectors, and moves the error by less than itself.
-    allowance = QUADRATURE_ERROR + scale * (direction.size + 16) * 1e-15
-    gibbs = min(1.0, _mean_error(margins, scale, stage(progress, 0.5, 1)) + allowance)
-    divergence = round_up(scale**2 / 2 + choices, (direction.size + 64) * 1e-15)
+    classes = len(direction)
+    chosen = np.sort(np.random.default_rng(0).choice(n, _sample_size(n, classes), replace=False))
+    sample = _Rows(features, chosen, constant)
+    axes = sample.principal_axes()
+    basis = np.column_stack([direction.T, axes])
+    choices = math.log(candidates) + (math.log(len(_INTERCEPT_SCALES)) if constant else 0)
+    surprise = choices + math.log(2 * math.sqrt(n) / delta)
+    posterior, curve = _fit(*_project(sample, targets[chosen], basis, classes), surprise, n)
+    height = max(16, _BLOCK // max(basis.shape[1], math.ceil(features.load().size / n)))
+    errors = gibbs = 0.0
+    for start in range(0, n, height):
+        block = slice(start, start + height)
+        leads, loads = _project(_Rows(features, block, constant), targets[block], basis, classes)
+        errors += np.count_nonzero(leads.min(axis=1) <= 0)
+        gibbs += posterior.summed_error(leads, loads)
+        progress(start / n)
+    # Leads and loads are products of unit vectors, and dividing by a deviation magnifies them.
+    rounding = (basis.size + 1000) * 1e-15
+    allowance = rounding * (posterior.scale / math.sqrt(_LEAST_VARIANCE) + 5 / _LEAST_VARIANCE)
+    gibbs = min(1.0, gibbs / n + QUADRATURE_ERROR + allowance)
+    divergence = round_up(posterior.divergence + choices, rounding) + rounding
     return LinearCertificate(
         bound=bound("pac-bayes", n=n, empirical_risk=gibbs, kl=divergence, delta=delta),
-        train_error=float((margins.min(axis=1) <= 0).mean()),
+        train_error=errors / n,
         gibbs_error=gibbs,
-        weight_noise=length / scale,
-        intercept_noise=length / scale * unit,
-        noise_levels=(length / scales).tolist(),
-        errors=errors.tolist(),
-        bounds=bounds.tolist(),
+        weight_noise=length / posterior.scale,
+        intercept_noise=length / posterior.scale * constant,
+        quiet_directions=(axes * np.sqrt(1 - np.sqrt(posterior.variances))).T,
+        curve=curve * [length, 1, 1],
     )
 
 
-def _intercept_scale(
-    features: Array, weights: NDArray[np.float64], intercept: NDArray[np.float64] | None
-) -> float:
+def _sample_size(n: int, classes: int) -> int:
+    return min(n, _SAMPLE_ROWS, max(200, _SAMPLE_MARGINS // classes))
+
+
+def _intercept_scale(features: Array, weights: Floats, intercept: Floats | None) -> float:
     """The constant feature c that makes (‖W‖² + ‖b‖²/c²)(‖x‖² + c²) least; 0 without intercept."""
     if intercept is None:
         return 0.0
     row = (features.info.norm or 0.0) / math.sqrt(features.shape[0])
     weight, offset = float(np.linalg.norm(weights)), float(np.linalg.norm(intercept))
-    best = math.sqrt(offset * row) / math.sqrt(max(weight, 1e-100))
-    return float(_INTERCEPT_SCALES[np.abs(np.log(_INTERCEPT_SCALES / max(best, 1e-100))).argmin()])
+    best = math.sqrt(offset * row) / math.sqrt(max(weight, _TINY))
+    return float(_INTERCEPT_SCALES[np.abs(np.log(_INTERCEPT_SCALES / max(best, _TINY))).argmin()])
 
 
-def _direction(weights: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
-    """The weights at unit norm, and their norm. What all classes share changes no prediction."""
+def _direction(weights: Floats) -> tuple[Floats, float]:
+    """A row for each class, at unit norm in all, and the norm before."""
     if len(weights) > 1:
-        # Equal rows cancel exactly in the first subtraction, which a mean alone would not ensure.
+        # What all classes share changes no prediction. The first subtraction cancels it exactly.
         weights = weights - weights[0]
         weights -= weights.mean(axis=0)
-    length = max(float(np.linalg.norm(weights)), 1e-140)
+    length = max(float(np.linalg.norm(weights)), _TINY)
+    if len(weights) == 1:
+        # Two classes with opposite weights, and the same norm in all, predict as one row does.
+        weights = np.concatenate([-weights, weights]) * math.sqrt(0.5)
     return weights / length, length
 
 
-def _margins(
-    features: Array,
-    targets: NDArray[np.intp],
-    direction: NDArray[np.float64],
-    unit: float,
-    progress: Progress,
-) -> NDArray[np.float64]:
-    """The true class's lead over each other class, in standard deviations of one class's score."""
-    if len(direction) == 1:
-        # Two classes with opposite weights, and the same norm in all, make the same predictor.
-        direction = np.concatenate([-direction, direction]) * math.sqrt(0.5)
-    (n, width), classes = features.shape, len(direction)
-    margins, values = np.empty((n, classes - 1)), features.load()
-    weights = np.ascontiguousarray(direction[:, :-1].T)
-    height = max(1, _BLOCK // max(classes, math.ceil(values.size / n), 1))
-    for start in range(0, n, height):
-        block = slice(start, start + height)
-        rows: Any = values[block].astype(np.float64, copy=False)
-        dense = isinstance(rows, np.ndarray)
-        squares = np.einsum("ij,ij->i", rows, rows) if dense else (rows * rows).sum(axis=1)
-        norms = np.sqrt(squares + unit**2)[:, None]
-        scores = (rows @ weights + unit * direction[:, width]) / np.maximum(norms, 1e-140)
-        true = np.arange(classes) == targets[block, None]
-        leads = scores[true][:, None] - scores[~true].reshape(len(scores), -1)
-        # A row of zeros gets no noise, and ties every class: it counts as an error.
-        margins[block] = np.where(norms > 1e-140, leads, -np.inf)
-        progress(start / n)
-    return margins
+def _project(
+    rows: _Rows, targets: NDArray[np.intp], basis: Floats, classes: int
+) -> tuple[Floats, Floats]:
+    """The true class's lead over each other class, and the squared load on each axis."""
+    scores, loads = np.hsplit(rows.times(basis), [classes])
+    true = np.arange(classes) == targets[:, None]
+    leads = scores[true][:, None] - scores[~true].reshape(len(scores), -1)
+    # A row of zeros gets no noise, and ties every class: it counts as an error.
+    return np.where(rows.blank, -np.inf, leads), np.square(loads)
 
 
-def _tune(margins: NDArray[np.float64], surprise: float) -> tuple[float, Any, Any, Any]:
-    """The best scale; and a coarse grid of scales, with the error and the bound at each."""
-    n = len(margins)
-    rows = max(200, _TUNING_MARGINS // margins.shape[1])
-    sample = margins if n <= rows else margins[np.random.default_rng(0).choice(n, rows, False)]
+def _fit(leads: Floats, loads: Floats, surprise: float, n: int) -> tuple[_Posterior, Floats]:
+    """The best posterior; and 1/scale, the error and the bound along a coarse grid."""
+    energies, classes = loads.mean(axis=0), leads.shape[1] + 1
 
-    def evaluate(scales: NDArray[np.float64]) -> tuple[Any, Any]:
-        errors = np.array([summed_error(sample, scale) / len(sample) for scale in scales])
-        return errors, kl_upper(errors, (scales**2 / 2 + surprise) / n)
+    def evaluate(sharpness: float) -> tuple[float, float, float]:
+        posterior = _Posterior.sharpened(sharpness, energies, classes)
+        error = posterior.summed_error(leads, loads) / len(leads)
+        return 1 / posterior.scale, error, kl_upper(error, (posterior.divergence + surprise) / n)
 
-    # Beyond 3√n the divergence alone makes the bound vacuous.
-    grid = np.geomspace(1, 3 * math.sqrt(n), 10)
-    errors, bounds = evaluate(grid)
-    best = int(bounds.argmin())
+    # Beyond the last, the divergence alone makes the bound vacuous.
+    grid = np.geomspace(1, 2 * math.sqrt(n / _LEAST_VARIANCE), 12)
+    curve = np.array([evaluate(sharpness) for sharpness in grid])
+    best = int(curve[:, 2].argmin())
     fine = np.geomspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 9)
-    return float(fine[evaluate(fine)[1].argmin()]), grid, errors, bounds
-
-
-def _mean_error(margins: NDArray[np.float64], scale: float, progress: Progress) -> float:
-    height, total = max(1, 50_000 // margins.shape[1]), 0.0
-    for start in range(0, len(margins), height):
-        total += summed_error(margins[start : start + height], scale)
-        progress(start / len(margins))
-    return total / len(margins)
+    sharpness = min(fine, key=lambda each: evaluate(each)[2])
+    return _Posterior.sharpened(float(sharpness), energies, classes), curve

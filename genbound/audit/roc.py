@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from genbound.fields import Model
+from genbound.numerics import clopper_pearson_lower, clopper_pearson_upper, kl_lower, kl_upper
 from genbound.results import Series
 
 
@@ -60,8 +61,6 @@ class Scores:
 
     def auc_interval(self, delta: float) -> list[float]:
         """The AUC is an average of means over disjoint pairs (Hoeffding 1963, §5)."""
-        from genbound.numerics import kl_lower, kl_upper
-
         budget = math.log(2 / delta) / min(len(self.members), len(self.nonmembers))
         return [float(kl_lower(self.auc, budget)), float(kl_upper(self.auc, budget))]
 
@@ -79,8 +78,6 @@ class Scores:
 
     def operating_point(self, rate: float, delta: float) -> OperatingPoint:
         """Each end pays half of its δ/2 for its threshold, and half for the members' count."""
-        from genbound.numerics import clopper_pearson_lower, clopper_pearson_upper
-
         members, count, share = len(self.members), len(self.nonmembers), delta / 4
         descending, ranks = self.nonmembers[::-1], range(count + 1)
         # Above the `safe`-th highest non-member the true rate is at most `rate`; from the

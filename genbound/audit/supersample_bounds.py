@@ -94,16 +94,16 @@ def _shared_conditions(request: SupersampleAuditRequest, sums: Part) -> list[Con
     share = float(sums["ones"].sum()) / request.layout.entries
     return [
         assumed(
-            "independent_examples",
+            "independent-examples",
             "The examples are independent draws from one distribution, paired at random.",
         ),
         assumed(
-            "only_members_used",
+            "only-members-used",
             "Each run saw only its members: the ghosts played no part in preprocessing, tuning "
             "or early stopping.",
         ),
         checked(
-            "fair_masks",
+            "fair-masks",
             "The masks are fair coins.",
             # Hoeffding's inequality, however the runs depend on one another.
             2 * sums["ones"].size * (share - 0.5) ** 2 <= SURPRISE,
@@ -117,13 +117,13 @@ def _per_sample_conditions(request: SupersampleAuditRequest, sums: Part) -> list
     imbalance = float(np.square(2 * sums["ones"] - runs).sum()) / runs
     return [
         checked(
-            "enough_runs",
+            "enough-runs",
             f"Each supersample has at least {FEWEST_RUNS} runs.",
             runs >= FEWEST_RUNS,
             f"Train {FEWEST_RUNS - runs} more runs on each supersample, or use the pooled bound.",
         ),
         checked(
-            "fresh_masks",
+            "fresh-masks",
             "Each run has a mask of its own.",
             # The tail of χ², by Laurent and Massart 2000, Lemma 1.
             imbalance <= count + 2 * math.sqrt(count * SURPRISE) + 2 * SURPRISE,
@@ -139,12 +139,12 @@ def _has_classes(request: SupersampleAuditRequest) -> Condition:
             "`predictions` holds probabilities, scores or very large numbers. Give the predicted "
             "classes, numbered from 0; for regression use the bounds from losses."
         )
-    return checked("predicted_classes", "The predictions are classes.", request.has_classes, cure)
+    return checked("predicted-classes", "The predictions are classes.", request.has_classes, cure)
 
 
 def _interpolates(sums: Part) -> Condition:
     return checked(
-        "zero_training_loss",
+        "zero-training-loss",
         "Every run has zero loss on every example that it was trained on.",
         not sums["by_run"][:, tally.MEMBER].any(),
         "Use the binary-kl bound, which allows for a training loss.",

@@ -10,7 +10,8 @@ from pydantic import Field
 from genbound.arrays import Array
 from genbound.audit.verdicts import check_losses, extent
 from genbound.errors import InvalidInput
-from genbound.fields import Count, Delta, Model, Natural, Positive, Seed
+from genbound.fields import Count, Delta, Model, Natural, Seed
+from genbound.theory.inputs import LossBound
 
 # With fewer, pure noise reads above 0.6, and most of a pair's outcomes are never seen.
 FEWEST_RUNS = 10
@@ -18,11 +19,6 @@ MOST_RUNS = 100_000
 MOST_SUPERSAMPLES = 1000
 MOST_LEVELS = 16
 MOST_CLASSES = 1 << 24
-
-LossBound = Annotated[
-    Positive,
-    Field(ge=1e-100, le=1e100, description="Every possible loss lies between 0 and this."),
-]
 
 
 @dataclass(frozen=True)

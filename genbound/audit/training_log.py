@@ -6,10 +6,11 @@ from pydantic import Field
 
 from genbound.arrays import Array
 from genbound.audit.columns import NumberOrArray
-from genbound.audit.tables import MOST_RUNS, LossBound
+from genbound.audit.tables import MOST_RUNS
 from genbound.audit.verdicts import check_losses, extent
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, NonNegative
+from genbound.theory.inputs import LossBound
 
 LARGEST = 1e60
 # Norms logged in single precision pass their limit by about this factor.

@@ -1,6 +1,7 @@
 """What every audit's answer shares: its warnings, and the conditions of its bounds."""
 
 from collections.abc import Iterable
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from pydantic import Field
@@ -37,6 +38,11 @@ def first_cure(conditions: Iterable[Condition]) -> str | None:
 
 def not_applicable(**fields: Any) -> Bound:
     return Bound(status="not_applicable", value=None, **fields)
+
+
+def rounded_up(certificate: Bound) -> str:
+    """Four digits that are still an upper bound."""
+    return f"{float(Context(4, ROUND_CEILING).create_decimal(repr(certificate.value))):.4g}"
 
 
 def extent(array: Array) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genbound.audit.training_log import SgldAuditRequest
-from genbound.numerics import mixture_information
+from genbound.numerics import mixture_information, round_up
 from genbound.operation import Progress
 
 # Beyond this separation a visit reveals the whole bit.
@@ -27,12 +27,12 @@ class Ledger:
     visited: NDArray[np.int64]
     # Each pair's nats, summed over the runs.
     by_pair: NDArray[np.float64]
-    # η/(bσ) at each visit to the pair that the schedule exposes most in the first run.
+    # ηG/(bσ) at each visit to the pair that the schedule exposes most in the first run.
     worst_schedule: NDArray[np.float64]
 
     @property
     def information(self) -> NDArray[np.float64]:
-        """Each run's mean over the pairs that it visited: a pair left out of the log is not free."""
+        """Each run's mean over the pairs that it visited, lest a partial log dilute it."""
         return self.revealed[:, -1] / self.visited
 
 
@@ -97,4 +97,5 @@ def _worst_schedule(pairs: NDArray[Any], gains: NDArray[np.float64], limit: floa
     # A schedule changes once a step at most, so evaluate each stretch of it once.
     starts = np.flatnonzero(np.r_[True, gains[1:] != gains[:-1]])
     nats = np.repeat(_information(2 * limit * gains[starts]), np.diff(starts, append=len(gains)))
-    return gains[pairs == np.bincount(pairs, nats + 1e-300).argmax()]
+    chosen = gains[pairs == np.bincount(pairs, nats + 1e-300).argmax()]
+    return np.minimum(round_up(limit * chosen), _REVEALING)

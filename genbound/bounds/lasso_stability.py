@@ -80,7 +80,7 @@ def _within(holds: Values, radius: Values) -> Check:
 
 def _within_margin(request: StabilityRequest) -> Values:
     """ε ≤ τ²λ/43. Lemma 13 needs only 30 there, so equality up to rounding is safely allowed."""
-    tau = request.margin
+    tau: Values = request.margin
     return request.perturbation / tau / tau / request.l1 * MARGIN_CONSTANT <= round_up(1.0)
 
 

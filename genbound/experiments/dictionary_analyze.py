@@ -97,7 +97,7 @@ def _tally(request: DictionaryAnalyzeRequest, rows: range, progress: Progress) -
     blocks: list[Part] = []
     for block in row_blocks(rows, gram):
         samples = request.rows(block)
-        codes = encoder.encode(samples).codes
+        codes = encoder.encode(samples, first_row=block.start).codes
         margins = sample_margins(assess(samples, gram, model.l1, model.l2, codes))
         tally = {
             "margins": margins.min(axis=0),

@@ -59,9 +59,10 @@ def cost(request: StabilityRequest) -> Cost:
     count = request.samples.shape[0]
     seconds = count * _row_seconds(request) + len(plan(request)) * _setup_seconds(request)
     results = count * (400 + 20 * _set_size(request))
-    return Cost(
-        seconds, margin_bytes(request) + results + 32 * request.outputs * request.outline().atoms
-    )
+    outline = request.outline()
+    second = 0 if request.second_dictionary is None else outline.atoms + outline.dimension
+    extras = 32 * outline.atoms * (request.outputs + second)
+    return Cost(seconds, margin_bytes(request) + results + extras)
 
 
 def run_shard(request: StabilityRequest, rows: range, progress: Progress) -> Part:
@@ -70,7 +71,7 @@ def run_shard(request: StabilityRequest, rows: range, progress: Progress) -> Par
 
     certifier, blocks = Certifier(request), []
     for block in row_blocks(rows, certifier.gram, request.outputs):
-        blocks.append(certifier.certify(request.rows(block)))
+        blocks.append(certifier.certify(request.rows(block), block.start))
         progress((block.stop - rows.start) / len(rows))
     distance = [] if certifier.distance is None else [certifier.distance]
     return join(blocks) | {"distance": np.array(distance)}

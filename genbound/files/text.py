@@ -99,8 +99,8 @@ class Text:
         """Lines from `start` and before `end`, about `size` characters at a time."""
         line = 1
         with io.TextIOWrapper(self.source.open(), self.encoding, "replace") as stream:
-            while (end is None or line < end) and (text := stream.read(size)):
-                block = Block(line, _completed(text, stream))
+            while (end is None or line < end) and (text := _read(stream, size)):
+                block = Block(line, _completed(text, stream).removeprefix("\ufeff"))
                 line = block.end
                 if line > start and (block := block.between(start, end)).text.strip():
                     yield block
@@ -125,6 +125,14 @@ class Text:
                 f"is not {self.encoding} text, npy, npz or Parquet; if it is text, {ENCODING_CURE}",
             )
         return head
+
+
+def _read(stream: io.TextIOBase, size: int) -> str:
+    try:
+        return stream.read(size)
+    except UnicodeError:
+        # UTF-16 and UTF-32 insist on their byte-order mark.
+        raise InvalidInput("encoding", "does not fit the file; give another, or none") from None
 
 
 def _completed(text: str, stream: io.TextIOBase) -> str:

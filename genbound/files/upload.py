@@ -1,6 +1,8 @@
 """What a caller may say about a file, and what reading it gives back."""
 
-import io
+import codecs
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -118,11 +120,12 @@ class ReadOptions(Model):
     @field_validator("encoding")
     @classmethod
     def _text_encoding(cls, value: str | None) -> str | None:
-        try:
-            io.TextIOWrapper(io.BytesIO(b"\xff" * 4), value or "utf-8", "replace").read()
-        except (LookupError, ValueError):
-            raise ValueError("give a text encoding such as cp1252, utf-16-le or gbk") from None
-        return value
+        with suppress(LookupError, ValueError):
+            # Python's codecs also include zlib, which this call refuses, and escape schemes.
+            b"\xff\xfe\0\0".decode(value or "utf-8", "replace")
+            if not re.search("escape|punycode", codecs.lookup(value or "utf-8").name):
+                return value
+        raise ValueError("give a text encoding such as cp1252, utf-16-le or gbk")
 
     @property
     def unlabelled(self) -> bool:

@@ -29,9 +29,9 @@ def _ufunc(kernel: Callable[..., float]) -> Any:
 
     with _compiling:
         while _unregistered_steps:
-            register_jitable(error_model="numpy")(_unregistered_steps.pop())  # type: ignore[no-untyped-call]
+            register_jitable(error_model="numpy")(_unregistered_steps.pop())
         signature = numba.float64(*[numba.float64] * kernel.__code__.co_argcount)
-        return numba.vectorize([signature], cache=True)(kernel).ufunc
+        return numba.vectorize([signature], cache=True)(kernel).ufunc  # type: ignore[no-untyped-call]
 
 
 def elementwise(kernel: Callable[..., float]) -> Callable[..., Values]:
@@ -56,7 +56,8 @@ def where(condition: Values, chosen: Values, otherwise: Values) -> Values:
     """`numpy.where`, without its microseconds of overhead on a single number."""
     if isinstance(condition, np.ndarray):
         return np.where(condition, chosen, otherwise)
-    return chosen if condition else otherwise
+    # A numpy float, because dividing by a Python zero raises.
+    return np.float64(chosen if condition else otherwise)
 
 
 def minimum(first: Values, second: Values) -> Values:

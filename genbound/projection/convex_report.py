@@ -100,8 +100,12 @@ class _Measurements:
 
     def _classical(self) -> Bound:
         """Eq. 6. A term in ‖w‖ alone is no part of the gap, so it is no part of L."""
-        lipschitz = self.request.lipschitz * self.request.loss.slope
-        at = partial(bound, "cmi", n=self.n, lipschitz=lipschitz, radius=self.request.radius)
+        request = self.request
+        loss = {"lipschitz": request.lipschitz * request.loss.slope, "radius": request.radius}
+        if request.link == "sigmoid":
+            # It is not convex, but eq. 5 gives the same figure for a loss of this range.
+            loss = {"loss_bound": 2 * request.scale}
+        at = partial(bound, "cmi", n=self.n, **loss)
         if not self.listed:
             return at(cmi=self.n * BIT)
         cmi = self.trials["raw_cmi"]

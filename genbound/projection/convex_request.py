@@ -60,7 +60,7 @@ class ConvexSimulationRequest(DistributionRequest):
         10, description="Up to this n, the CMI comes from training on all 2ⁿ choices of J."
     )
     drawn_sets: Annotated[Count, Field(ge=2, le=2**15)] = Field(
-        16,
+        64,
         description="At larger n, the choices of J drawn in a trial. Each is trained on with and "
         "without one pair swapped. More of them tighten eq. 22.",
     )

@@ -37,7 +37,7 @@ class Flags:
         deviation = math.sqrt(count * soundness * (1 - soundness))
         reach = math.ceil(deviation)
         ranks = [rank, max(rank - reach, 0), min(rank + reach, count - 1)]
-        self._scale = deviation / max(1, ranks[2] - ranks[1])
+        self._scale = deviation / (ranks[2] - ranks[1]) if count > 1 else None
         thresholds = np.sort(top_ghosts)[ranks]
         self.threshold = float(thresholds[0])
         pairs = scores.reshape(len(scores), 2, -1)
@@ -49,8 +49,8 @@ class Flags:
     def estimate(self, samples: NDArray[Any]) -> Estimate:
         """The mean of a figure of the counts. Its error covers the trials and the threshold."""
         trials = estimate(samples[0])
-        if trials.standard_error is None:
-            return trials
+        if trials.standard_error is None or self._scale is None:
+            return Estimate(mean=trials.mean, standard_error=None)
         shift = self._scale * float(samples[1].mean() - samples[2].mean())
         return Estimate(mean=trials.mean, standard_error=math.hypot(trials.standard_error, shift))
 

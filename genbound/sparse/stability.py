@@ -34,8 +34,8 @@ class Certifier:
             self.distance = spectral_distance(self.model.dictionary, second)
             self.second_encoder = Encoder(second, self.model.l1, self.model.l2)
 
-    def certify(self, samples: Floats) -> Findings:
-        codes = self.encoder.encode(samples).codes
+    def certify(self, samples: Floats, first_row: int) -> Findings:
+        codes = self.encoder.encode(samples, first_row=first_row).codes
         found = Certificates.of(samples, self.gram, self.model.l1, self.model.l2, codes, self.spare)
         findings = _radii(found) | theorem_radii(found, codes, self.gram.longest, self.model.l2)
         if self.guard is not None:
@@ -45,7 +45,8 @@ class Certifier:
         if self.distance is not None:
             findings["movement_bound"] = found.movement(self.distance)
         if self.second_encoder is not None:
-            findings |= self._compare(found, codes, self.second_encoder.encode(samples).codes)
+            new_codes = self.second_encoder.encode(samples, first_row=first_row).codes
+            findings |= self._compare(found, codes, new_codes)
         return findings
 
     def _compare(self, found: Certificates, codes: Any, new_codes: Any) -> Findings:

@@ -128,10 +128,11 @@ def _certificate(request: CompressModelRequest, n: int, error: float) -> Bound:
         delta=request.delta,
         candidates=request.releases,
     )
+    kept = [each for each in found.conditions if each.name not in ("prior", "randomised-model")]
     return found.model_copy(
         update={
             "quantity": "risk (0-1 loss) of the released model, not of the original weights",
-            "conditions": [*found.conditions, _CHOSEN_BLIND],
+            "conditions": [*kept, _CHOSEN_BLIND],
             "source": f"{found.source}; for a single draw, as its density ratio is bounded",
         }
     )

@@ -1,11 +1,11 @@
 """What `subspace-train` is asked, and the sizes and constants that follow from the request."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from genbound.arrays import Dataset
 from genbound.errors import InvalidInput
@@ -18,7 +18,12 @@ LARGEST_SCALE = 1e6
 
 Scale = Annotated[Positive, Field(le=LARGEST_SCALE)]
 ScaleOrZero = Annotated[NonNegative, Field(le=LARGEST_SCALE)]
-_BY_EPOCH = Field(min_length=1, max_length=MOST_EPOCHS)
+Entry = TypeVar("Entry")
+ByEpoch = Annotated[
+    Annotated[Entry, Tag("number")]
+    | Annotated[list[Entry], Field(min_length=1, max_length=MOST_EPOCHS), Tag("list")],
+    Discriminator(lambda value: "list" if isinstance(value, list) else "number"),
+]
 
 _SCHEDULES = {
     "constant": lambda epoch, epochs: np.ones(epochs),
@@ -57,10 +62,10 @@ class SubspaceTrainRequest(Model):
     batch_size: Count = Field(
         200, description="b, at most n. An epoch's last batch holds what is left."
     )
-    step_size: Scale | Annotated[list[Scale], _BY_EPOCH] = Field(
+    step_size: ByEpoch[Scale] = Field(
         description="η, which multiplies the batch's mean gradient: a number, or one an epoch."
     )
-    noise: ScaleOrZero | Annotated[list[ScaleOrZero], _BY_EPOCH] = Field(
+    noise: ByEpoch[ScaleOrZero] = Field(
         description="σ, the standard deviation added to each coordinate at each step: a number, "
         "or one an epoch. 0 is SGD."
     )

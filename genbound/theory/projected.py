@@ -80,7 +80,8 @@ def _descend(generalized: bool, n: Values, fixed: Choice, start: Choice) -> Choi
 
     def improve(axis: int) -> None:
         def gap(probes: Values) -> Values:
-            return unit_gap(generalized, n, scheme(*point[:axis], probes, *point[axis + 1 :]))
+            moved = [*point[:axis], probes, *point[axis + 1 :]]
+            return unit_gap(generalized, n, scheme(*moved))
 
         point[axis] = least_point(gap, zero + ranges[axis][0], zero + ranges[axis][1])
 

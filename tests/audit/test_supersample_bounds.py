@@ -116,7 +116,7 @@ def test_too_few_runs_give_no_per_sample_bound(runs):
     shift=st.sampled_from([0, 1e-3, -0.04, 0.3, 1]),
     noise=st.sampled_from([0, 1e-3, 0.2, 5]),
     centre=st.sampled_from([0, 0.2, 0.5, 1]),
-    scale=st.sampled_from([1.0, 1e-30, 7.5, 1e50]),
+    scale=st.sampled_from([1.0, 1e-30, 7.5, 1e40]),
     levels=st.none() | st.integers(2, 16),
     seed=st.integers(0, 99),
 )

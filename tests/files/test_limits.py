@@ -113,7 +113,7 @@ def test_any_text_gives_whole_arrays_or_a_refusal_with_its_own_cause(
         arrays, cause = upload(text[:at] + new + text[at:], LIMITS, **options).arrays, None
     except (InvalidInput, TooLarge) as error:
         arrays, cause = None, error.__cause__
-    assert cause is None or isinstance(cause, UnicodeError)
+    assert cause is None
     assert arrays is None or len({values.shape[0] for values in arrays.values()}) == 1
 
 

@@ -223,6 +223,7 @@ FAULTY = [
     (CLEAN, {"skip_rows": 9}, "no rows after the first 9"),
     (CLEAN, {"skip_footer": 9}, "skip_footer: leaves no rows"),
     (CLEAN, {"header": False, "label": 3}, "row 1, column 0.*'width' is not a number"),
+    (CLEAN, {"encoding": "utf-16"}, "encoding: does not fit"),
     (CLEAN, {"encoding": "zlib"}, "encoding: give a text encoding"),
     (EUROPEAN, {"decimal": "."}, "row 2, column 'width'.*`decimal=,`"),
     (EUROPEAN.replace("8,25", "8.25"), {}, "row 3, column 'height'.*decimal mark ','"),
@@ -282,6 +283,11 @@ def test_the_answer_shows_how_the_file_was_read(upload):
 
 def test_an_empty_last_column_is_reported(upload):
     assert "end in a delimiter" in upload("0.5,1,\n0.7,0,\n", label=-1).reading.notes[0]
+
+
+@pytest.mark.parametrize(("saved", "given"), [("utf-16", "utf-16"), ("utf-8-sig", "UTF8")])
+def test_naming_the_encoding_of_a_marked_file_does_no_harm(upload, saved, given):
+    assert_clean(upload(SAME["R's write.csv"].encode(saved), encoding=given))
 
 
 def test_labels_in_another_encoding_need_its_name(upload, refusal):

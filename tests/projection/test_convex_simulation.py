@@ -82,6 +82,25 @@ def test_the_papers_scale_gives_the_known_figures(counter_example):
     assert_near(point.distortion, point.closed_form.terms["distortion"])
 
 
+def test_more_drawn_sets_bring_corollary_1_down_to_its_enumerated_figure():
+    def per_sample(**fields):
+        return run(n=9, trials=300, **fields).points[0].compressed_cmi.per_sample
+
+    few, many = (per_sample(enumerate_up_to=0, drawn_sets=sets) for sets in (4, 256))
+    exact = per_sample()
+    assert few.mean > 2 * exact.mean
+    assert_near(many, exact.mean, 4 * exact.standard_error)
+
+
+def test_the_non_convex_link_gets_the_same_classical_bound_without_assuming_convexity():
+    convex, other = (
+        run(n=11, trials=2, problem="generalized-linear", link=link, **SCALES).points[0].classical
+        for link in ("logistic", "sigmoid")
+    )
+    assert other.value == pytest.approx(convex.value)
+    assert not any("convex" in condition.statement for condition in other.conditions)
+
+
 def test_each_bound_is_its_formula_of_the_reported_terms():
     point = run(n=20, trials=20, **SCALES).points[0]
     for found, pairs in [(point.theorem_1, 20), (point.corollary_1_conditioned, 1)]:
@@ -198,7 +217,7 @@ def test_the_compressed_cmi_agrees_with_exact_enumeration_in_real_coordinates():
 @pytest.mark.parametrize("data", [{}, {"distribution": "hypercube", "dimension": 4, "subspace": 3}])
 def test_the_limits_used_at_large_n_enclose_the_enumerated_cmi(data):
     listed = run(n=7, trials=300, **data).points[0]
-    drawn = run(n=7, trials=300, enumerate_up_to=0, **data).points[0]
+    drawn = run(n=7, trials=300, enumerate_up_to=0, drawn_sets=8, **data).points[0]
     assert drawn.raw_cmi.floor.mean <= listed.raw_cmi.enumerated.mean + 1e-9 <= 7 * BIT + 2e-9
     exact, limits = listed.compressed_cmi, drawn.compressed_cmi
     assert exact.enumerated.mean < min(limits.max_entropy.mean, limits.ceiling)

@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 import genbound
 from benchmarks import direct_simulation as direct
 from genbound.experiments.recall_game import operation
-from genbound.monte_carlo import estimate, join
+from genbound.monte_carlo import MOST_SHARDS, estimate, join
 from genbound.operation import no_progress
 from genbound.projection.images import FixedProjection, Frame
 from genbound.projection.recall_trials import play, projection_generator
@@ -185,6 +185,17 @@ def test_the_trials_do_not_depend_on_how_they_are_sharded(distribution, projecti
         np.testing.assert_allclose(split[name], table, rtol=1e-5, atol=1e-6)
     assert np.diff(shares).min() > -1e-12
     assert shares[-1] == pytest.approx(1)
+
+
+@given(st.integers(1, 10**7), st.integers(1, 10**7), st.sampled_from(["fresh", "fixed"]))
+def test_a_plan_holds_every_game_once_in_a_bounded_number_of_shards(trials, subspace, projection):
+    fields = {"n": 3, "dimension": 50, "distribution": "hypercube", "projection": projection}
+    request = operation.request.parse({**fields, "subspace": subspace, "trials": trials})
+    shards = operation.run.plan(request)
+    games = trials + request.calibrations
+    assert [shard.start for shard in shards] + [games] == [0] + [shard.stop for shard in shards]
+    assert all(shards)
+    assert len(shards) <= MOST_SHARDS
 
 
 def test_the_hypercube_runs_in_memory_that_does_not_grow_with_the_dimension():
