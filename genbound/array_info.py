@@ -75,6 +75,13 @@ def _admit_numbers(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
+def parts_of(values: Values) -> list[NDArray[Any]]:
+    """The dense arrays that hold the values: one, or the three of a CSR matrix."""
+    if isinstance(values, np.ndarray):
+        return [values]
+    return [values.data, values.indices, values.indptr]
+
+
 def describe(values: Values) -> ArrayInfo:
     if isinstance(values, np.ndarray) and values.dtype.kind == "U":
         text = repr(values.tolist()).encode()
@@ -144,9 +151,8 @@ def _label_counts(labels: NDArray[Any]) -> dict[str, int] | None:
 
 def _digest(values: Values) -> str:
     digest = hashlib.sha256(repr((values.shape, issparse(values))).encode())
-    dense = isinstance(values, np.ndarray)
-    for part in [values] if dense else [values.indptr, values.indices, values.data]:  # type: ignore[union-attr]
-        for block in _blocks(np.asarray(part)):
+    for part in parts_of(values):
+        for block in _blocks(part):
             # Adding zero turns −0 into 0.
             digest.update((block + 0.0).data)
     return digest.hexdigest()

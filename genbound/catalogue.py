@@ -6,10 +6,12 @@ from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
 from genbound.errors import NotFound
-from genbound.operation import BoundOperation, Experiment, Progress, no_progress
+from genbound.operation import BoundOperation, Experiment, Operation, Progress, no_progress
+from genbound.resources import CatalogueEntry
 from genbound.results import Bound
 
 Family: TypeAlias = Literal["bounds", "experiments"]
+_DESCRIBED = ("name", "version", "title", "statement", "assumptions", "source", "example")
 
 
 @cache
@@ -18,11 +20,15 @@ def names(family: Family) -> list[str]:
     return sorted(module.name.replace("_", "-") for module in modules)
 
 
-def _find(family: Family, name: str) -> Any:
+def check_name(family: Family, name: str) -> None:
     if name not in names(family):
         raise NotFound(
             f"none of the {family} has that name; use one of: {', '.join(names(family))}"
         )
+
+
+def _find(family: Family, name: str) -> Any:
+    check_name(family, name)
     return import_module(f"genbound.{family}.{name.replace('-', '_')}").operation
 
 
@@ -36,6 +42,17 @@ def find_bound(name: str) -> BoundOperation[Any]:
 def find_experiment(name: str) -> Experiment[Any, Any]:
     operation: Experiment[Any, Any] = _find("experiments", name)
     return operation
+
+
+def describe(family: Family, name: str) -> CatalogueEntry:
+    operation: Operation[Any] = _find(family, name)
+    extras = ("sweep_example", "solve_example") if family == "bounds" else ()
+    return CatalogueEntry.model_validate(
+        {
+            **{field: getattr(operation, field) for field in _DESCRIBED + extras},
+            "schema": operation.request.model_json_schema(),
+        }
+    )
 
 
 def bound(name: str, /, **fields: Any) -> Bound:

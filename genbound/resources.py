@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from genbound.array_info import ArrayInfo
 from genbound.errors import Problem
@@ -13,7 +13,11 @@ ResultT = TypeVar("ResultT")
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-class JobOutline(BaseModel):
+class _Resource(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class JobOutline(_Resource):
     """A job without its request and result."""
 
     id: str = Field(description="A hash of the experiment, its version, the owner and the request.")
@@ -29,7 +33,7 @@ class JobOutline(BaseModel):
         description="When the result may be removed. Null if it is unfinished, pinned or kept."
     )
     pinned: bool
-    plots: list[str] = Field(description="Names to fetch at `/v1/jobs/{id}/plots/{name}`.")
+    plots: list[str] = Field(description="Names to fetch at `/v1/jobs/{id}/plots/{plot}`.")
     error: Problem | None = Field(description="Why the job failed.")
 
 
@@ -38,12 +42,12 @@ class Job(JobOutline, Generic[ResultT]):
     result: ResultT | None = Field(description="Null until the job succeeds.")
 
 
-class JobPage(BaseModel):
+class JobPage(_Resource):
     jobs: list[JobOutline]
     next_cursor: str | None = Field(description="Pass it as `cursor`; null on the last page.")
 
 
-class DatasetInfo(BaseModel):
+class DatasetInfo(_Resource):
     id: str = Field(description="For an upload, a hash of the content.")
     arrays: dict[str, ArrayInfo]
     filename: str | None = None
@@ -51,11 +55,11 @@ class DatasetInfo(BaseModel):
     reading: Reading | None = Field(None, description="How the uploaded file was read.")
 
 
-class DatasetList(BaseModel):
+class DatasetList(_Resource):
     datasets: list[DatasetInfo] = Field(description="Uploads, newest first, then the built-in one.")
 
 
-class CatalogueEntry(BaseModel):
+class CatalogueEntry(_Resource):
     name: str
     version: int
     title: str
@@ -66,3 +70,10 @@ class CatalogueEntry(BaseModel):
         validation_alias="schema", serialization_alias="schema", description="Of the request."
     )
     example: dict[str, Any]
+    sweep_example: dict[str, Any] | None = Field(None, description="Of a bound.")
+    solve_example: dict[str, Any] | None = Field(None, description="Of a bound.")
+
+
+class Health(_Resource):
+    status: Literal["alive", "ready"]
+    version: str = Field(description="Of genbound.")

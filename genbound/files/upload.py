@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from genbound.array_info import Values
+from genbound.array_info import Values, parts_of
 from genbound.errors import InvalidInput, TooLarge
 from genbound.fields import Model
 
@@ -185,6 +185,10 @@ class Reading(Model):
 class Upload:
     arrays: dict[str, Values]
     reading: Reading
+
+    @property
+    def size(self) -> int:
+        return sum(part.nbytes for values in self.arrays.values() for part in parts_of(values))
 
 
 def quoted(text: str) -> str:

@@ -29,6 +29,11 @@ async def repeat(chore: Callable[[], Awaitable[object]], seconds: float) -> None
         await asyncio.sleep(min(max(seconds, 20 * (time.monotonic() - started)), 5 * seconds))
 
 
+def stop_on_signals(stopping: asyncio.Event) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+
 async def work(store: Store, queue: Queue, stopping: asyncio.Event) -> None:
     """Run slots until told to stop, then drain them."""
     slots = [Slot(store, queue) for _ in range(store.settings.workers)]
@@ -59,8 +64,7 @@ async def run_worker(settings: WorkerSettings) -> None:
     store = open_store(settings)
     queue = open_queue(settings.redis, store.id)
     stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    stop_on_signals(stopping)
     log("worker started", slots=settings.workers, store=store.id)
     tidy = partial(asyncio.to_thread, sweep_scratch, store, GRACE_SECONDS)
     async with asyncio.TaskGroup() as group:

@@ -10,16 +10,14 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from genbound.array_info import Values
+from genbound.array_info import Values, parts_of
 from genbound_workers.store.blobs import Blobs
 from genbound_workers.store.sealed import checksum
 
 
 def write_array(blobs: Blobs, stem: str, values: Values) -> list[str]:
     """The checksums of the files: one if dense, three if sparse."""
-    dense = isinstance(values, np.ndarray)
-    parts: list[Any] = [values] if dense else [values.data, values.indices, values.indptr]  # type: ignore[union-attr]
-    return [_write(blobs, stem, np.ascontiguousarray(part)) for part in parts]
+    return [_write(blobs, stem, np.ascontiguousarray(part)) for part in parts_of(values)]
 
 
 def _write(blobs: Blobs, stem: str, array: NDArray[Any]) -> str:
@@ -31,7 +29,7 @@ def _write(blobs: Blobs, stem: str, array: NDArray[Any]) -> str:
     return name
 
 
-def read_array(blobs: Blobs, stem: str, names: list[str], shape: list[int]) -> Values | None:
+def read_array(blobs: Blobs, stem: str, names: list[str], shape: list[int]) -> "Values | None":
     """The array, mapped from disk, or None if a file is damaged or gone."""
     try:
         paths = [_checked(blobs, f"{stem}.{name}.npy", name) for name in names]

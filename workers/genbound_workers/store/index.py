@@ -36,6 +36,9 @@ class Index:
     def unfinished(self) -> list[Listing]:
         return list(self.newest_first(["queued"]))
 
+    def count_unfinished(self) -> int:
+        return sum(1 for _ in self._lines("", ""))
+
     def newest_first(self, states: Iterable[str], after: str = "") -> Iterator[Listing]:
         # A run is added to the ended before it leaves the unfinished, so read in the other order.
         kinds = {state if state in ENDED_STATES else "" for state in states}

@@ -25,7 +25,12 @@ class Snapshot:
 
     @property
     def expires(self) -> float | None:
-        return None if self.pinned else self.record.expires
+        record = self.record
+        if self.pinned or record.expires is None or record.finished is None:
+            return None
+        # Unpinning starts the term anew; otherwise it would remove an old result at once.
+        unpinned = self.files["unpinned"].modified if "unpinned" in self.files else 0
+        return record.expires + max(unpinned - record.finished, 0)
 
     @property
     def expired(self) -> bool:
@@ -129,7 +134,7 @@ class Jobs:
     def bury(self, snapshot: Snapshot) -> None:
         """Forget a run. Its outcome becomes an empty file, which no late worker can replace."""
         run, record = snapshot.run, snapshot.record
-        self.pin(run.job, False)
+        self._blobs.delete(f"{self.folder(run.job)}/pinned")
         self._blobs.put(self._key(run, "outcome"))
         self.settle(record.listing(run))
         self.index.remove(record.listing(run), record.state)
@@ -141,7 +146,9 @@ class Jobs:
         return self._blobs.get(self._key(run, "outcome")) == b""
 
     def pin(self, job: str, pinned: bool) -> None:
-        (self._blobs.put if pinned else self._blobs.delete)(f"{self.folder(job)}/pinned")
+        marks = ["pinned", "unpinned"] if pinned else ["unpinned", "pinned"]
+        self._blobs.put(f"{self.folder(job)}/{marks[0]}")
+        self._blobs.delete(f"{self.folder(job)}/{marks[1]}")
 
     def unfinished(self) -> Iterator[Snapshot]:
         snapshots = (self.get_run(each.run(self.owner)) for each in self.index.unfinished())

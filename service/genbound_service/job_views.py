@@ -1,0 +1,91 @@
+"""Jobs as the API shows them: what the store holds, with the progress that the queue knows."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from genbound.errors import NotFound
+from genbound_service.endpoint import Call
+from genbound_workers.queue import Queue
+from genbound_workers.store.jobs import Snapshot
+
+JOB_PATTERN = "^[0-9a-f]{32}$"
+LONGEST_WAIT = 3600
+_JOB = re.compile(JOB_PATTERN)
+_WAIT = re.compile(rb'(?i)(?:^|[,;\s])wait\s*=\s*"?(\d+(?:\.\d+)?)')
+# The event of a job's end is lost if Redis is down.
+_RECHECK_SECONDS = 0.5
+
+
+def _time(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+async def outline(queue: Queue, snapshot: Snapshot, cached: bool = False) -> dict[str, Any]:
+    """The fields of a JobOutline."""
+    record = snapshot.record
+    state, progress = record.state, float(record.state == "succeeded")
+    if not record.ended and (share := await queue.progress(snapshot.run, record.shards)) is not None:
+        state, progress = "running", max(share, 0.0)
+    return {
+        "id": snapshot.run.job,
+        "experiment": record.experiment,
+        "version": record.version,
+        "state": state,
+        "done": record.ended,
+        "progress": progress,
+        "cached": cached,
+        "created_at": _time(record.created_microseconds / 1e6),
+        "finished_at": _time(record.finished),
+        "expires_at": _time(snapshot.expires),
+        "pinned": snapshot.pinned,
+        "plots": record.plot_names,
+        "error": orjson.Fragment(record.answer) if state == "failed" else None,
+    }
+
+
+async def whole(queue: Queue, snapshot: Snapshot, cached: bool = False) -> bytes:
+    """A Job. Its request and result are copied as stored, so older versions stay readable."""
+    record, job = snapshot.record, await outline(queue, snapshot, cached)
+    job["request"] = orjson.Fragment(record.request)
+    job["result"] = orjson.Fragment(record.answer) if record.state == "succeeded" else None
+    return orjson.dumps(job, option=orjson.OPT_UTC_Z)
+
+
+async def find(call: Call, job: str) -> Snapshot:
+    jobs = call.gateway.store.jobs(call.owner)
+    if _JOB.fullmatch(job) and (snapshot := await call.gateway.read(jobs.get, job)):
+        return snapshot
+    raise NotFound("there is no such job; if it was deleted or has expired, submit it again")
+
+
+async def after_waiting(call: Call, snapshot: Snapshot) -> Snapshot:
+    """The job once it has ended, or the time in `Prefer: wait=N` has passed."""
+    if snapshot.record.ended or not (wait := _WAIT.search(call.headers.get(b"prefer", b""))):
+        return snapshot
+    deadline = time.monotonic() + min(float(wait[1]), LONGEST_WAIT)
+    with call.gateway.waiters.watch(call.owner, snapshot.run.job) as ended:
+        hang_up = asyncio.create_task(_hang_up(call))
+        try:
+            while True:
+                ended.clear()
+                snapshot = await find(call, snapshot.run.job)
+                left = deadline - time.monotonic()
+                leaving = hang_up.done() or call.gateway.stopping.is_set()
+                if snapshot.record.ended or left <= 0 or leaving:
+                    return snapshot
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left, _RECHECK_SECONDS)):
+                        await ended.wait()
+        finally:
+            hang_up.cancel()
+
+
+async def _hang_up(call: Call) -> None:
+    while (await call.receive())["type"] != "http.disconnect":
+        pass

@@ -1,0 +1,66 @@
+"""What a gateway tells Prometheus."""
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from genbound_workers.queue import Ended
+from genbound_workers.queue.base import Census
+
+_REQUEST_SECONDS = [0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60]
+_JOB_SECONDS = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 1800, 7200]
+
+
+class Metrics:
+    def __init__(self) -> None:
+        registry = self._registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Histogram(
+            "genbound_request_seconds",
+            "From a request's arrival to its answer's first byte.",
+            ["route", "status"],
+            buckets=_REQUEST_SECONDS,
+            registry=registry,
+        )
+        self._request_series: dict[tuple[str, int], Histogram] = {}
+        self._submissions = Counter(
+            "genbound_submissions",
+            "Accepted submits: `new`, `joined` to a live job, or `cached`.",
+            ["experiment", "outcome"],
+            registry=registry,
+        )
+        self._jobs = Histogram(
+            "genbound_job_seconds",
+            "From a job's acceptance to its end, on any worker.",
+            ["experiment", "state"],
+            buckets=_JOB_SECONDS,
+            registry=registry,
+        )
+        self._up = Gauge("genbound_queue_up", "1 if the queue answers.", registry=registry)
+        self._census = [
+            Gauge("genbound_queue_depth", "Steps that wait for a slot.", registry=registry),
+            Gauge("genbound_running_steps", "Steps that are computing.", registry=registry),
+            Gauge("genbound_worker_slots", "Slots that are warm and present.", registry=registry),
+        ]
+
+    def answered(self, route: str, status: int, seconds: float) -> None:
+        if (route, status) not in self._request_series:
+            self._request_series[route, status] = self._requests.labels(route, status)
+        self._request_series[route, status].observe(seconds)
+
+    def submitted(self, experiment: str, outcome: str) -> None:
+        self._submissions.labels(experiment, outcome).inc()
+
+    def ended(self, ended: Ended) -> None:
+        self._jobs.labels(ended.experiment, ended.state).observe(ended.seconds)
+
+    def render(self, census: Census | None) -> bytes:
+        self._up.set(census is not None)
+        for gauge, count in zip(self._census, census or [float("nan")] * 3, strict=True):
+            gauge.set(count)
+        return generate_latest(self._registry)

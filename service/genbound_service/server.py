@@ -1,0 +1,107 @@
+"""Runs a gateway and its workers until SIGTERM or Ctrl-C."""
+
+import asyncio
+import gc
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import uvicorn
+from filelock import FileLock, Timeout
+
+from genbound.errors import Conflict
+from genbound_service.access import Access
+from genbound_service.app import create_app
+from genbound_service.gateway import Gateway
+from genbound_workers.logs import log
+from genbound_workers.queue import open_queue
+from genbound_workers.settings import Settings
+from genbound_workers.store import Store, open_store, removal
+from genbound_workers.worker import repeat, stop_on_signals, work
+
+
+class _Server(uvicorn.Server):
+    capture_signals = nullcontext  # type: ignore[assignment]
+
+
+@contextmanager
+def _alone(store: Store) -> Iterator[None]:
+    """Two embedded services would each run every job."""
+    lock = FileLock(store.root / "embedded.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise Conflict(
+            f"another genbound serves {store.root}; stop it, give another --data-dir, or let "
+            "both use --redis"
+        ) from None
+    try:
+        removal.sweep_scratch(store, 0)
+        yield
+    finally:
+        lock.release()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Conflict(f"cannot listen on {host}:{port} ({error}); give another --port") from None
+
+
+async def serve(settings: Settings, keys: str) -> None:
+    access, store = Access(keys, settings.host), open_store(settings)
+    with (
+        nullcontext() if settings.redis else _alone(store),
+        _listen(settings.host, settings.port) as listener,
+    ):
+        gateway = Gateway(settings, access, store, open_queue(settings.redis, store.id))
+        stop_on_signals(gateway.stopping)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        log("listening", url=url, store=store.id, slots=settings.workers)
+        try:
+            await _run(gateway, listener)
+        finally:
+            gateway.readers.kill()
+            gateway.calculators.kill()
+
+
+async def _run(gateway: Gateway, listener: socket.socket) -> None:
+    settings = gateway.settings
+    config = uvicorn.Config(
+        create_app(gateway),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        headers=[("x-content-type-options", "nosniff")],
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=int(settings.drain_seconds) + 1,
+    )
+    server = _Server(config)
+    # A thread that parses or hashes must give way to the event loop sooner than after 5 ms.
+    sys.setswitchinterval(0.0005)
+    # A full collection would walk every imported object, and stall all requests meanwhile.
+    gc.freeze()
+
+    async def sweep_store() -> None:
+        await asyncio.sleep(min(settings.sweep_seconds, 60))
+        sweep = partial(gateway.readers.call, removal.sweep, gateway.store)
+        await repeat(sweep, settings.sweep_seconds)
+
+    async with asyncio.TaskGroup() as group:
+        chores = [group.create_task(gateway.queue.serve()), group.create_task(sweep_store())]
+        serving = group.create_task(server.serve([listener]))
+        working = group.create_task(work(gateway.store, gateway.queue, gateway.stopping))
+        await gateway.stopping.wait()
+        server.should_exit = True
+        await asyncio.wait([serving, working])
+        for chore in chores:
+            chore.cancel()
+    log("stopped")

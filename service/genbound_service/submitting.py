@@ -1,0 +1,85 @@
+"""From a request's body to a job: a new one, a live one that it joins, or an earlier result."""
+
+import asyncio
+from contextlib import suppress
+from typing import NamedTuple
+
+from genbound.errors import Damaged, GenboundError, NotFound, TooLarge, TooMany
+from genbound_service import bodies
+from genbound_service.gateway import Gateway
+from genbound_workers import dispatch, intake
+from genbound_workers.logs import log
+from genbound_workers.settings import Settings
+from genbound_workers.store import Store
+from genbound_workers.store.jobs import Snapshot
+
+_MOST_KNOWN_REQUESTS = 1024
+
+
+class _Taken(NamedTuple):
+    snapshot: Snapshot
+    is_new: bool
+    inputs: list[str]
+
+
+async def submit(gateway: Gateway, owner: str, name: str, body: bytes) -> tuple[Snapshot, bool]:
+    """The job, and whether it is an earlier run's result."""
+    taken = await _known(gateway, owner, name, body) or await _take(gateway, owner, name, body)
+    run, record = taken.snapshot.run, taken.snapshot.record
+    outcome = "new" if taken.is_new else "cached" if record.ended else "joined"
+    gateway.metrics.submitted(name, outcome)
+    if taken.is_new:
+        await gateway.queue.push(run, dispatch.first_steps(record))
+        log("job accepted", job=run.job, generation=run.generation, owner=owner, experiment=name)
+    return taken.snapshot, record.ended
+
+
+async def _known(gateway: Gateway, owner: str, name: str, body: bytes) -> _Taken | None:
+    """The same bytes name the same job, so a repeat needs no parsing."""
+    if len(body) > bodies.INLINE_BYTES or (owner, name, body) not in gateway.known_requests:
+        return None
+    gateway.known_requests.move_to_end((owner, name, body))
+    job, inputs = gateway.known_requests[owner, name, body]
+    with suppress(NotFound, Damaged):
+        for dataset in inputs:
+            await gateway.read(gateway.store.datasets(owner).find, dataset)
+        snapshot = await gateway.read(gateway.store.jobs(owner).get, job)
+        if snapshot and snapshot.reusable:
+            return _Taken(snapshot, False, inputs)
+    return None
+
+
+async def _take(gateway: Gateway, owner: str, name: str, body: bytes) -> _Taken:
+    # An owner at a limit is still answered from the cache, so the refusal is only passed on.
+    refusal: GenboundError | None = None
+    try:
+        await gateway.unfinished.admit(owner, 1)
+        await gateway.storage.admit(owner, len(body))
+    except (TooMany, TooLarge) as error:
+        refusal = error
+    arguments = gateway.store, gateway.settings, owner, name, body, refusal
+    if len(body) > bodies.INLINE_BYTES:
+        return await gateway.readers.call(_find_or_accept, *arguments)
+    taken = await asyncio.to_thread(_find_or_accept, *arguments)
+    gateway.known_requests[owner, name, body] = taken.snapshot.run.job, taken.inputs
+    if len(gateway.known_requests) > _MOST_KNOWN_REQUESTS:
+        gateway.known_requests.popitem(last=False)
+    return taken
+
+
+def _find_or_accept(
+    store: Store,
+    settings: Settings,
+    owner: str,
+    name: str,
+    body: bytes,
+    refusal: GenboundError | None,
+) -> _Taken:
+    fields = bodies.parse(body, settings.max_nesting)
+    submission = intake.prepare(store, settings, owner, name, fields)
+    inputs, snapshot = submission.inputs, store.jobs(owner).get(submission.job)
+    if snapshot and snapshot.reusable:
+        return _Taken(snapshot, False, inputs)
+    if refusal:
+        raise refusal
+    return _Taken(*intake.accept(store, submission), inputs)
