@@ -96,8 +96,6 @@ def to_json(model: BaseModel) -> bytes:
     return model.__pydantic_serializer__.to_json(model, by_alias=True)
 
 
-def answer(
-    content: BaseModel | bytes, status: int = 200, location: str | None = None
-) -> Response:
+def answer(content: BaseModel | bytes, status: int = 200, location: str | None = None) -> Response:
     body = content if isinstance(content, bytes) else to_json(content)
     return Response(body, status, {"location": location} if location else None, JSON)

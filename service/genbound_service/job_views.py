@@ -30,7 +30,10 @@ async def outline(queue: Queue, snapshot: Snapshot, cached: bool = False) -> dic
     """The fields of a JobOutline."""
     record = snapshot.record
     state, progress = record.state, float(record.state == "succeeded")
-    if not record.ended and (share := await queue.progress(snapshot.run, record.shards)) is not None:
+    if (
+        not record.ended
+        and (share := await queue.progress(snapshot.run, record.shards)) is not None
+    ):
         state, progress = "running", max(share, 0.0)
     return {
         "id": snapshot.run.job,

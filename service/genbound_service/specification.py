@@ -53,7 +53,11 @@ class _Route:
 
 
 def _typed(
-    endpoint: Endpoint, operation: Operation[Any], answer: Any, body: Any, example: Mapping[str, Any]
+    endpoint: Endpoint,
+    operation: Operation[Any],
+    answer: Any,
+    body: Any,
+    example: Mapping[str, Any],
 ) -> _Route:
     verb = endpoint.handler.__name__
     assumptions = "".join(f"\n- {each}" for each in operation.assumptions)
@@ -90,7 +94,9 @@ def _routes(endpoint: Endpoint) -> Iterator[_Route]:
     else:
         form = Annotated[UploadForm, Form(media_type="multipart/form-data")]
         summary, body = verb.replace("_", " ").capitalize(), verb == "upload_dataset" and form
-        yield _Route(endpoint, endpoint.path, verb, summary, _words(endpoint), endpoint.answer, body)
+        yield _Route(
+            endpoint, endpoint.path, verb, summary, _words(endpoint), endpoint.answer, body
+        )
 
 
 def _signature(route: _Route) -> inspect.Signature:
@@ -147,7 +153,9 @@ def _complete(described: dict[str, Any], route: _Route) -> None:
             content[kind] = {"schema": {"type": "string", **binary}}
         success["content"] = content
     guards = [] if endpoint.public else [Unauthorized, TooMany]
-    for error in sorted({*endpoint.errors, *guards, Forbidden, Unavailable}, key=lambda e: e.status):
+    for error in sorted(
+        {*endpoint.errors, *guards, Forbidden, Unavailable}, key=lambda e: e.status
+    ):
         content = {PROBLEM_MEDIA_TYPE: {"schema": schema}}
         responses[str(error.status)] = {"description": error.title, "content": content}
     if not endpoint.public:

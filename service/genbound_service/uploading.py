@@ -54,7 +54,9 @@ async def receive(call: Call) -> DatasetInfo:
     try:
         form = await _read_form(call, folder)
         if form.path is None:
-            raise InvalidInput("file", "is missing or cut short; send it as `curl -F file=@data.csv`")
+            raise InvalidInput(
+                "file", "is missing or cut short; send it as `curl -F file=@data.csv`"
+            )
         limits = ReadLimits(settings.max_unpacked_bytes, settings.max_array_bytes)
         arguments = form.path, form.filename, ReadOptions.parse(form.options), limits
         room = gateway.storage.room(call.owner) + call.declared_size

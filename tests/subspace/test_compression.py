@@ -141,8 +141,13 @@ def test_errors_are_those_of_the_original_and_the_expanded_weights(classes, spar
     train, test = blobs(90, 5, classes), blobs(70, 5, classes + 1, seed=1)
     weights = np.random.default_rng(0).standard_normal((classes, 6) if classes > 2 else 6)
     stored = train | {"x": csr_array(train["x"])} if sparse else train
-    result = compress(weights=weights, radius=9, subspace=5, train=stored, test=test, normalize=True)
-    for data, found in (train, result.diagnostics.train_error), (test, result.diagnostics.test_error):
+    result = compress(
+        weights=weights, radius=9, subspace=5, train=stored, test=test, normalize=True
+    )
+    for data, found in (
+        (train, result.diagnostics.train_error),
+        (test, result.diagnostics.test_error),
+    ):
         x, y = data["x"][data["y"] < classes], data["y"][data["y"] < classes]
         x = np.c_[x / np.linalg.norm(x, axis=1, keepdims=True), np.ones(len(x))]
         before, after = (
@@ -179,7 +184,9 @@ def test_the_certificate_is_the_pac_bayes_formula_at_the_released_models_own_err
     result = compress(**BASE | {"weights": weights}, **fields)
     error = np.mean((train["x"] @ expand(result) > 0) != train["y"])
     budget = (6 * math.log(1.5 / 0.4) + math.log(2 * math.sqrt(500) * 4 / 0.01)) / 500
-    expected = brentq(lambda p: rel_entr(error, p) + rel_entr(1 - error, 1 - p) - budget, error, 1 - 1e-9)
+    expected = brentq(
+        lambda p: rel_entr(error, p) + rel_entr(1 - error, 1 - p) - budget, error, 1 - 1e-9
+    )
     assert result.certificate.status == "certified"
     assert result.certificate.value == pytest.approx(expected)
     assert "randomised-model" not in [each.name for each in result.certificate.conditions]

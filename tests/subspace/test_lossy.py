@@ -40,7 +40,11 @@ def test_the_bound_is_equation_53_on_the_perturbed_path(radius):
     steps, noises, extra, decay = np.array([0.6, 0.3]), np.array([0.0, 0.4]), 0.5, 0.5
     fields = RAMP | {"step_size": list(steps), "noise": list(noises), "perturbation": extra}
     fields |= {"weight_decay": decay, "radius": radius, "margin": 2.0}
-    bound, reference, total = train(**fields).lossy_bound, Reference(**fields), np.hypot(noises, extra)
+    bound, reference, total = (
+        train(**fields).lossy_bound,
+        Reference(**fields),
+        np.hypot(noises, extra),
+    )
     kept = 1 - 2 * norm.sf((radius + steps) / total) if radius else np.ones(2)
     weights, by_posterior, faded = reference.run(steps, total, kept)
     assert (faded.mean() < by_posterior.mean()) == bool(radius)

@@ -101,7 +101,12 @@ def test_a_step_without_noise_reveals_every_member(noise):
     [
         ("linear", "proportional", [1, 0.75, 0.5, 0.25], [1, 0.75, 0.5, 0.25]),
         ("cosine", "constant", [1, 0.853553, 0.5, 0.146447], [1, 1, 1, 1]),
-        ("inverse-sqrt", "langevin", [1, 0.707107, 0.57735, 0.5], [1, 0.840896, 0.759836, 0.707107]),
+        (
+            "inverse-sqrt",
+            "langevin",
+            [1, 0.707107, 0.57735, 0.5],
+            [1, 0.840896, 0.759836, 0.707107],
+        ),
     ],
 )
 def test_a_schedule_is_the_same_as_its_lists(schedule, noise_schedule, steps, noises):

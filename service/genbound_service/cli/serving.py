@@ -11,7 +11,9 @@ import click
 from genbound_workers.settings import Settings, WorkerSettings
 
 
-def _options(settings: type[WorkerSettings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _options(
+    settings: type[WorkerSettings],
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def add(command: Callable[..., None]) -> Callable[..., None]:
         for setting in reversed(fields(settings)):
             least = setting.metadata["least"]

@@ -132,9 +132,15 @@ async def unpin_job(call: Call) -> Response:
 )
 async def get_plot(call: Call) -> Response:
     """Draw one of a job's `plots`."""
-    format, name, record = call.query(PlotQuery).format, call.path("plot"), (await _job(call)).record
+    format, name, record = (
+        call.query(PlotQuery).format,
+        call.path("plot"),
+        (await _job(call)).record,
+    )
     if name not in record.plot_names:
-        raise NotFound(f"the job has no such plot; it has: {', '.join(record.plot_names) or 'none'}")
+        raise NotFound(
+            f"the job has no such plot; it has: {', '.join(record.plot_names) or 'none'}"
+        )
     pool = call.gateway.calculators
     picture = await pool.call(calculations.plot_answer, record.plots, name, format)
     return Response(picture, media_type=plotting.MEDIA_TYPES[format])
