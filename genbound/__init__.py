@@ -1,8 +1,34 @@
 """Generalization bounds, memorization audits and stable sparse coding."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from genbound.catalogue import bound, run
 from genbound.errors import GenboundError, InvalidInput
 from genbound.solve import solve_bound
 from genbound.sweep import sweep_bound
 
-__all__ = ["GenboundError", "InvalidInput", "bound", "run", "solve_bound", "sweep_bound"]
+if TYPE_CHECKING:
+    from genbound import sparse
+    from genbound.client import AsyncClient, Client
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "GenboundError",
+    "InvalidInput",
+    "bound",
+    "run",
+    "solve_bound",
+    "sparse",
+    "sweep_bound",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The clients and the solver are imported when first asked for: most processes need one."""
+    if name == "sparse":
+        return import_module("genbound.sparse")
+    if name in __all__:
+        return getattr(import_module("genbound.client"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

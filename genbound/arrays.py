@@ -12,6 +12,7 @@ from pydantic_core import CoreSchema, core_schema
 from scipy.sparse import issparse
 
 from genbound.array_info import LONGEST_LABEL, MOST_AXES, ArrayInfo, Values, admit, describe
+from genbound.display import IN_BRIEF
 from genbound.errors import InvalidInput
 from genbound.fields import Model
 
@@ -43,7 +44,7 @@ class _Referable:
     inline_schema: ClassVar[dict[str, Any]]
 
     @classmethod
-    def _validate(cls, value: Any) -> Self:
+    def of(cls, value: Any) -> Self:
         raise NotImplementedError
 
     def _serialize(self, info: core_schema.SerializationInfo) -> Any:
@@ -52,10 +53,10 @@ class _Referable:
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(
-            cls._validate,
+            cls.of,
             json_schema_input_schema=handler.generate_schema(cls.reference_model),
             serialization=core_schema.plain_serializer_function_ser_schema(
-                lambda value, info: value._serialize(info), info_arg=True
+                lambda value, info: cls.of(value)._serialize(info), info_arg=True
             ),
         )
 
@@ -142,18 +143,22 @@ class Array(_Referable):
             raise InvalidInput(field, "holds NaN or an infinity; drop or fill those entries")
 
     @classmethod
-    def _validate(cls, value: Any) -> Self:
+    def of(cls, value: Any) -> Self:
         if isinstance(value, Array):
             return value.as_kind(cls)
         if isinstance(value, Mapping):
             return cls(ArrayReference.parse(value))
-        if issparse(value) or getattr(value, "dtype", np.dtype(object)) != np.dtype(object):
+        if is_array(value) and not issparse(value):
+            value = np.asarray(value)
+        if is_array(value) and value.dtype != object:
             return cls(value)
         return cls(_from_lists(value))
 
     def _serialize(self, info: core_schema.SerializationInfo) -> Any:
         if info.context == BY_CONTENT:
             return self.info.digest
+        if info.context == IN_BRIEF and self._values is not None:
+            return f"{' × '.join(map(str, self.shape))} array of {self._values.dtype}"
         if self.reference is not None:
             return self.reference.model_dump()
         return self.dense(None).tolist() if info.mode_is_json() else self.load()
@@ -179,6 +184,11 @@ class Labels(Array):
 
     axes = 1
     may_be_text = True
+
+
+def is_array(value: Any) -> bool:
+    """Whether it is an array of numpy, SciPy, pandas, PyTorch or the like."""
+    return issparse(value) or (hasattr(value, "__array__") and bool(getattr(value, "shape", ())))
 
 
 def _from_lists(value: Any) -> NDArray[Any]:
@@ -211,7 +221,7 @@ class Dataset(_Referable, Mapping[str, Array]):
         self.reference = source if isinstance(source, DatasetReference) else None
         inline = {} if isinstance(source, DatasetReference) else source
         self._arrays = {
-            ArrayReference.parse({"dataset": "inline", "array": name}).array: Array._validate(value)
+            ArrayReference.parse({"dataset": "inline", "array": name}).array: Array.of(value)
             for name, value in inline.items()
         }
 
@@ -244,7 +254,7 @@ class Dataset(_Referable, Mapping[str, Array]):
         return f"Dataset({self.reference or self._arrays})"
 
     @classmethod
-    def _validate(cls, value: Any) -> Self:
+    def of(cls, value: Any) -> Self:
         if isinstance(value, cls):
             return value
         if not isinstance(value, Mapping) or not value:
@@ -269,6 +279,21 @@ def array_fields(value: Any, path: str = "") -> Iterator[tuple[str, Array | Data
     if isinstance(value, dict):
         for name, child in value.items():
             yield from array_fields(child, f"{path}.{name}" if path else name)
+
+
+def with_values(value: Any) -> Any:
+    """A result as users get it: numpy or SciPy arrays, and a dict of them for a data set."""
+    if isinstance(value, Array):
+        return value.load()
+    if isinstance(value, Dataset):
+        return {name: array.load() for name, array in value.items()}
+    if not any(array_fields(value)):
+        return value
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=with_values(vars(value)))
+    if isinstance(value, dict):
+        return {name: with_values(child) for name, child in value.items()}
+    return [with_values(child) for child in value]
 
 
 def references(model: BaseModel) -> Iterator[tuple[str, str, Array | Dataset]]:

@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
+from genbound.arrays import with_values
 from genbound.errors import NotFound
 from genbound.operation import BoundOperation, Experiment, Operation, Progress, no_progress
 from genbound.resources import CatalogueEntry
@@ -63,4 +64,4 @@ def bound(name: str, /, **fields: Any) -> Bound:
 
 def run(name: str, /, progress: Progress = no_progress, **fields: Any) -> Any:
     """Run an experiment in this process, on arrays in memory, and return its typed result."""
-    return find_experiment(name).run_here(fields, progress)
+    return with_values(find_experiment(name).run_here(fields, progress))

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from genbound.array_info import ArrayInfo
+from genbound.display import Displayed
 from genbound.errors import Problem
 from genbound.files.upload import Reading
 
@@ -13,11 +14,7 @@ ResultT = TypeVar("ResultT")
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-class _Resource(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class JobOutline(_Resource):
+class JobOutline(Displayed):
     """A job without its request and result."""
 
     id: str = Field(description="A hash of the experiment, its version, the owner and the request.")
@@ -42,12 +39,12 @@ class Job(JobOutline, Generic[ResultT]):
     result: ResultT | None = Field(description="Null until the job succeeds.")
 
 
-class JobPage(_Resource):
+class JobPage(Displayed):
     jobs: list[JobOutline]
     next_cursor: str | None = Field(description="Pass it as `cursor`; null on the last page.")
 
 
-class DatasetInfo(_Resource):
+class DatasetInfo(Displayed):
     id: str = Field(description="For an upload, a hash of the content.")
     arrays: dict[str, ArrayInfo]
     filename: str | None = None
@@ -55,11 +52,11 @@ class DatasetInfo(_Resource):
     reading: Reading | None = Field(None, description="How the uploaded file was read.")
 
 
-class DatasetList(_Resource):
+class DatasetList(Displayed):
     datasets: list[DatasetInfo] = Field(description="Uploads, newest first, then the built-in one.")
 
 
-class CatalogueEntry(_Resource):
+class CatalogueEntry(Displayed):
     name: str
     version: int
     title: str
@@ -74,6 +71,6 @@ class CatalogueEntry(_Resource):
     solve_example: dict[str, Any] | None = Field(None, description="Of a bound.")
 
 
-class Health(_Resource):
+class Health(Displayed):
     status: Literal["alive", "ready"]
     version: str = Field(description="Of genbound.")

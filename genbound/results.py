@@ -2,9 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, computed_field
 
+from genbound.display import Displayed
 from genbound.fields import Model
+from genbound.quoting import quote, quote_confidence
 
 
 class Condition(Model):
@@ -23,7 +25,10 @@ class Alternative(Model):
     note: str | None = None
 
 
-class Bound(Model):
+class Bound(Model, Displayed):
+    # So that a Bound can be read back, `summary` and all.
+    model_config = ConfigDict(extra="ignore")
+
     status: Literal["certified", "estimated", "not_applicable"] = Field(
         description="`certified`: a theorem whose checkable conditions hold. `estimated`: a Monte "
         "Carlo figure. `not_applicable`: a condition fails, and there is no value."
@@ -42,6 +47,26 @@ class Bound(Model):
     conditions: list[Condition] = Field(default_factory=list)
     alternatives: list[Alternative] = Field(default_factory=list)
     source: str
+
+    @computed_field(description="The verdict in plain words, rounded to the safe side.")  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        if self.value is None:
+            failed = (each for each in self.conditions if each.holds is False)
+            cures = (each.cure or f"It needs: {each.statement}" for each in failed)
+            return " ".join(["The bound does not apply.", *cures])
+        figure = quote(self.value, self.direction)
+        if self.status == "estimated":
+            ends = self.interval and (quote(self.interval[0], "lower"), quote(self.interval[1]))
+            within = f" (from {ends[0]} to {ends[1]})" if ends else ""
+            words = f"Estimated {self.direction} bound on the {self.quantity}: {figure}{within}."
+        else:
+            sure = (
+                f", with {quote_confidence(self.confidence)} confidence" if self.confidence else ""
+            )
+            side = "at most" if self.direction == "upper" else "at least"
+            words = f"{self.quantity[:1].upper()}{self.quantity[1:]}: {side} {figure}{sure}."
+        return words + " That is vacuous: a trivial bound is as good." * bool(self.vacuous)
 
 
 class Estimate(Model):
@@ -71,7 +96,7 @@ class Plot(Model):
     log_y: bool = False
 
 
-class Result(Model):
+class Result(Model, Displayed):
     """The base of every experiment's result."""
 
     summary: str = Field(description="The verdict in plain words.")

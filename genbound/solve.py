@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from genbound.catalogue import find_bound
+from genbound.display import Displayed
 from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Model, NonNegative
 from genbound.figures import BoundRequest
 from genbound.grid import BUDGET_MICROSECONDS, blaming_fixed, blocks, known_field, number_schema
 from genbound.operation import BoundOperation
+from genbound.quoting import quote
 from genbound.results import Bound
 
 # A whole number, or the bits of a float: for floats that are not negative, the order is the same.
@@ -42,7 +44,7 @@ class Solve(Model):
     )
 
 
-class Solution(Model):
+class Solution(Model, Displayed):
     summary: str = Field(description="The answer in plain words.")
     field: str
     target: float
@@ -200,7 +202,10 @@ def _unreached(
         return None, f"{words} The bound is too large for floating point."
     words += f" At {line.field} = {line.number(closest)}"
     if bound.value is not None:
-        return bound, f"{words} it comes closest, with {bound.value:.6g}."
+        return (
+            bound,
+            f"{words} it comes closest, with {quote(bound.value or 0, bound.direction, 6)}.",
+        )
     cures = " ".join(each.cure for each in bound.conditions if each.cure)
     return bound, f"{words}, as at every value tried, the theorem does not apply. {cures}"
 
@@ -238,7 +243,7 @@ def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
     if ruled_out is not None:
         words = f"No n below {ruled_out} reaches {line.target}, and n = {answer} does"
     return Solution(
-        summary=f"{words}; the bound there is {bound.value:.6g}.{holding}",
+        summary=f"{words}; the bound there is {quote(bound.value or 0, bound.direction, 6)}.{holding}",
         reached=True,
         answer=answer,
         limit=limit,

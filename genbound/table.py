@@ -10,6 +10,7 @@ import orjson
 from numpy.typing import NDArray
 from pydantic import Field
 
+from genbound.display import Displayed
 from genbound.fields import Model
 from genbound.figures import Figures
 from genbound.numerics import Values
@@ -20,7 +21,7 @@ Column = list[float | None]
 _MOST_CURVES, _MOST_CURVE_POINTS = 12, 1000
 
 
-class Table(Model):
+class Table(Model, Displayed):
     quantity: str = Field(description="What is bounded, in words.")
     direction: Literal["upper", "lower"]
     source: str

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from genbound.arrays import Array, Dataset, Matrix
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Real
 from genbound.operation import Cost, Experiment, Progress, no_progress, stage
+from genbound.quoting import quote, quote_confidence, quote_percent
 from genbound.results import Bound
 from genbound.sparse.model import Floats, SparseModel, Task, check_unit_ball
 from genbound.sparse.targets import (
@@ -252,15 +252,14 @@ def _describe_certificate(
 ) -> list[str]:
     assert certificate.value is not None
     assert certificate.confidence is not None
-    # A figure in prose is rounded away from the unsafe side too.
-    limit = _round_up_for_display(certificate.value)
-    claim = f"its error on new samples is at most {100 * limit:.3g}%"
+    claim = f"its error on new samples is at most {quote_percent(certificate.value)}"
     if task == "regression":
-        claim = f"its mean capped squared error on new samples is at most {limit:.3g}"
-    confidence = min(math.floor(1e6 * certificate.confidence + 1e-6), 999_999) / 1e4
+        claim = (
+            f"its mean capped squared error on new samples is at most {quote(certificate.value)}"
+        )
     sentences = [
         f"On {counts.test:,} held-out samples the model has {describe_error(task, error)}.",
-        f"With {confidence:g}% confidence, {claim}.",
+        f"With {quote_confidence(certificate.confidence)} confidence, {claim}.",
     ]
     if counts.repeats:
         sentences.append(
@@ -268,10 +267,6 @@ def _describe_certificate(
             "measured error may be too low; the certificate charges them the worst loss."
         )
     return sentences
-
-
-def _round_up_for_display(value: float) -> float:
-    return float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(value))
 
 
 def _describe_labels(targets: Targets, held_out: NDArray[Any]) -> list[str]:
@@ -291,7 +286,7 @@ def _describe_labels(targets: Targets, held_out: NDArray[Any]) -> list[str]:
 def _describe_theorem(name: str, report: TheoremReport) -> str:
     value, needed = report.bound.value, report.samples_to_be_non_vacuous
     if value is not None and not report.bound.vacuous:
-        return f"{name} bounds the gap by {_round_up_for_display(value):.3g}."
+        return f"{name} bounds the gap by {quote(value)}."
     failed = ", ".join(each.name for each in report.bound.conditions if each.holds is False)
     verdict = f"does not apply (it fails on: {failed})" if value is None else "is vacuous"
     return f"{name} {verdict}" + (

@@ -5,11 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-import genbound
+from tests import running
 
 
 def audit(losses, masks, **fields):
-    return genbound.run("supersample-audit", losses=losses, masks=masks, **fields)
+    return running.run("supersample-audit", losses=losses, masks=masks, **fields)
 
 
 def coins(rng, *shape):

@@ -12,10 +12,11 @@ from sklearn.linear_model import LogisticRegression
 import genbound
 from genbound.audit.gibbs import QUADRATURE_ERROR, summed_error
 from genbound.errors import InvalidInput
+from tests import running
 
 
 def certify(**fields):
-    return genbound.run("certify", **fields)
+    return running.run("certify", **fields)
 
 
 @pytest.mark.parametrize("candidates", [1, 50])

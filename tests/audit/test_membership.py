@@ -9,14 +9,14 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.neighbors import KNeighborsClassifier
 
-import genbound
 from genbound.audit.leak_test import hypergeometric_tail, weigh
 from genbound.audit.roc import Scores
 from genbound.errors import InvalidInput
+from tests import running
 
 
 def audit(members, nonmembers, higher_is_member=True, **fields):
-    return genbound.run(
+    return running.run(
         "membership-audit",
         member_scores=members,
         nonmember_scores=nonmembers,
@@ -189,4 +189,4 @@ def test_a_table_of_one_column_serves_as_a_list():
 def test_a_faulty_request_is_refused(fields, cause):
     scores = {"member_scores": np.ones(10), "nonmember_scores": np.ones(900)}
     with pytest.raises(InvalidInput, match=cause):
-        genbound.run("membership-audit", **scores | fields)
+        running.run("membership-audit", **scores | fields)

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-import genbound
 from genbound.errors import InvalidInput
+from tests import running
 from tests.audit.tables import audit, coins
 
 
 def plan(**fields):
-    result = genbound.run("supersample-plan", **fields)
+    result = running.run("supersample-plan", **fields)
     return result, *(each.dense(int) for each in (result.pairs, result.masks, result.train_rows))
 
 

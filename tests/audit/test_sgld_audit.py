@@ -4,6 +4,7 @@ from scipy.special import expit
 
 import genbound
 from genbound.errors import InvalidInput
+from tests import running
 
 RNG = np.random.default_rng(0)
 PAIRS = RNG.permuted(np.tile(np.arange(20), (5, 3, 1)), axis=-1).reshape(5, 60)
@@ -13,7 +14,7 @@ SCHEDULE = {"step_size": 0.1, "noise": 0.05, "batch_size": 10}
 
 
 def audit(**changes):
-    return genbound.run("sgld-audit", **LOG | SCHEDULE | changes)
+    return running.run("sgld-audit", **LOG | SCHEDULE | changes)
 
 
 def revealed(separations):
@@ -54,7 +55,7 @@ def test_a_list_of_visits_in_any_order_gives_the_same_bound():
 
 def test_a_noise_multiplier_is_converted():
     direct = audit(step_size=0.3, batch_size=64, noise=0.3 * 8 * 1.5 / 64, gradient_bound=1.5)
-    private = genbound.run("sgld-audit", **LOG, noise_multiplier=8, gradient_bound=1.5)
+    private = running.run("sgld-audit", **LOG, noise_multiplier=8, gradient_bound=1.5)
     assert private.bound.value == pytest.approx(direct.bound.value)
     assert private.bound.value < private.bound.alternatives[0].value
 

@@ -8,9 +8,9 @@ from scipy.special import rel_entr
 from scipy.stats import binomtest
 from sklearn.metrics import mutual_info_score
 
-import genbound
 from genbound.experiments.supersample_audit import operation
 from genbound.operation import no_progress
+from tests import running
 from tests.audit.tables import audit, coins, hide_members, information, pair_informations, values
 
 PER_SAMPLE = ["f-cmi", "e-cmi", "loss-difference", "binary-kl", "interpolating"]
@@ -198,7 +198,7 @@ def test_shards_add_up_to_the_whole(runs):
 
 
 def test_the_memorized_examples_are_found_and_named_by_row():
-    rng, plan = np.random.default_rng(6), genbound.run("supersample-plan", size=600, runs=40)
+    rng, plan = np.random.default_rng(6), running.run("supersample-plan", size=600, runs=40)
     pairs, masks = np.asarray(plan.pairs), np.asarray(plan.masks)
     losses = np.where(
         np.isin(pairs, [5, 77, 431]), hide_members(1, masks), rng.random((40, 300, 2)) < 0.2

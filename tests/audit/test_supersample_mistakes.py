@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-import genbound
 from genbound.errors import InvalidInput
+from tests import running
 from tests.audit.tables import audit, coins, hide_members, values
 
 RNG = np.random.default_rng(0)
@@ -44,7 +44,7 @@ PAIRS = RNG.permutation(600).reshape(300, 2)
 )
 def test_a_faulty_table_is_refused_with_its_cause(changes, field, cause):
     with pytest.raises(InvalidInput, match=f"^{field}: .*{cause}"):
-        genbound.run("supersample-audit", **{"losses": LOSSES, "masks": MASKS} | changes)
+        running.run("supersample-audit", **{"losses": LOSSES, "masks": MASKS} | changes)
 
 
 @pytest.mark.parametrize(("losses", "masks"), [(LOSSES, 1 - MASKS), (1 - LOSSES, MASKS)])

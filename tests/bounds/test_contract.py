@@ -134,7 +134,7 @@ def test_extreme_input_gives_finite_figures_or_names_its_fault(name, data):
         answer = genbound.bound(name, **fields)
     except InvalidInput as error:
         blamed = {fault.field.split(".")[0] for fault in error.faults}
-        assert blamed <= set(model.model_fields)  # noqa: PT017
+        assert blamed <= set(model.model_fields)
         return
     except NumericalError:
         assert (

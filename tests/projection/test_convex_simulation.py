@@ -21,6 +21,7 @@ from genbound.projection.information import (
     twin_information,
 )
 from genbound.projection.scheme import Scheme
+from tests import running
 from tests.projection.agreement import assert_near, assert_same_mean
 
 PROBLEMS = ["linear", "strongly-convex", "squared-distance", "generalized-linear"]
@@ -42,7 +43,7 @@ LOSSES = [
 
 
 def run(**fields):
-    return genbound.run("convex-simulation", **fields)
+    return running.run("convex-simulation", **fields)
 
 
 def trained(points, **fields):

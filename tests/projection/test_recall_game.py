@@ -16,11 +16,12 @@ from genbound.monte_carlo import MOST_SHARDS, estimate, join
 from genbound.operation import no_progress
 from genbound.projection.images import FixedProjection, Frame
 from genbound.projection.recall_trials import play, projection_generator
+from tests import running
 from tests.projection.agreement import assert_near, assert_same_law
 
 
 def run(**fields):
-    return genbound.run("recall-game", **fields)
+    return running.run("recall-game", **fields)
 
 
 def games_of(**fields):

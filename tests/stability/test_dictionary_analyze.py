@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-import genbound
 from genbound.experiments.dictionary_analyze import operation
 from genbound.operation import no_progress
 from genbound.sparse import encode
+from tests import running
 from tests.stability.cases import brute_incoherence, make_dictionary, unit
 
 GENERATOR = np.random.default_rng(6)
@@ -14,7 +14,7 @@ FIELDS = {"samples": SAMPLES, "dictionary": DICTIONARY, "l1": 0.15}
 
 
 def run(**fields):
-    return genbound.run("dictionary-analyze", **(FIELDS | fields))
+    return running.run("dictionary-analyze", **(FIELDS | fields))
 
 
 def test_every_figure_follows_its_definition():

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-import genbound
 from genbound.errors import InvalidInput
 from genbound.sparse.model import Predictor, SparseModel, unit_rows
+from tests import running
 
 SAMPLES = np.array([[0.6, 0.1], [0.2, -0.7], [0.3, 0.3]])
 MODEL = {"dictionary": np.eye(2), "l1": [0.1]}
@@ -29,17 +29,17 @@ def test_rows_of_any_size_are_normalized(scale):
 @pytest.mark.parametrize("field", ["samples", "dictionary"])
 def test_a_row_outside_the_unit_ball_is_named_and_normalize_cures_it(name, field):
     fields = {"samples": unit_rows(SAMPLES), "dictionary": np.eye(2), "l1": 0.1}
-    expected = genbound.run(name, **fields).summary
+    expected = running.run(name, **fields).summary
     fields[field][1] *= 1.01
     with pytest.raises(InvalidInput, match=f"{field}: row 1 has norm 1.01,.*`normalize`"):
-        genbound.run(name, **fields)
-    assert genbound.run(name, **fields, normalize=True).summary == expected
+        running.run(name, **fields)
+    assert running.run(name, **fields, normalize=True).summary == expected
 
 
 @both
 def test_a_model_stands_in_for_its_dictionary_and_settings(name):
-    stored = genbound.run(name, samples=9 * SAMPLES, model=MODEL | {"normalize": [1], "l2": [0.1]})
-    given = genbound.run(name, samples=unit_rows(SAMPLES), dictionary=np.eye(2), l1=0.1, l2=0.1)
+    stored = running.run(name, samples=9 * SAMPLES, model=MODEL | {"normalize": [1], "l2": [0.1]})
+    given = running.run(name, samples=unit_rows(SAMPLES), dictionary=np.eye(2), l1=0.1, l2=0.1)
     assert stored.summary == given.summary
 
 
@@ -65,4 +65,4 @@ def test_a_model_stands_in_for_its_dictionary_and_settings(name):
 )
 def test_a_faulty_model_or_request_is_refused(fields, message):
     with pytest.raises(InvalidInput, match=message):
-        genbound.run("sparse-stability", **({"samples": SAMPLES} | fields))
+        running.run("sparse-stability", **({"samples": SAMPLES} | fields))

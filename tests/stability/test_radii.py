@@ -6,17 +6,17 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.sparse import csr_array
 
-import genbound
 from genbound.sparse import encode
 from genbound.sparse.certificates import Certificates
 from genbound.sparse.gram import Gram
 from genbound.sparse.linear_radius import change_for_movement, linear_radius, movement
+from tests import running
 from tests.stability.adversary import attack, climb, solve
 from tests.stability.cases import KINDS, least_singular_value, make_dictionary, unit
 
 
 def certify(samples, dictionary, l1, **fields):
-    return genbound.run("sparse-stability", samples=samples, dictionary=dictionary, l1=l1, **fields)
+    return running.run("sparse-stability", samples=samples, dictionary=dictionary, l1=l1, **fields)
 
 
 def problem(kind, atoms=9, dimension=6, count=4, seed=0):

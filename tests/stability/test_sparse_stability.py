@@ -10,6 +10,7 @@ from genbound.experiments.sparse_stability import operation
 from genbound.operation import no_progress
 from genbound.sparse import encode
 from genbound.sparse.model import Predictor, SparseModel
+from tests import running
 from tests.stability.cases import KINDS, make_dictionary, unit
 
 GENERATOR = np.random.default_rng(5)
@@ -21,7 +22,7 @@ FIELDS = {"samples": SAMPLES, "dictionary": DICTIONARY, "l1": 0.2}
 
 
 def run(**fields):
-    return genbound.run("sparse-stability", **(FIELDS | fields))
+    return running.run("sparse-stability", **(FIELDS | fields))
 
 
 def test_a_second_dictionary_is_held_against_the_certificates():
@@ -74,7 +75,7 @@ def test_a_model_brings_its_preprocessing_and_its_classes():
     classes = np.array(["ant", "bee", "cat"])
     predictor = Predictor("multiclass", WEIGHTS, np.zeros(3), classes)
     model = SparseModel(DICTIONARY, 0.2, normalize=True, predictor=predictor).to_dataset()
-    stored = genbound.run("sparse-stability", samples=csr_array(7 * SAMPLES), model=model)
+    stored = running.run("sparse-stability", samples=csr_array(7 * SAMPLES), model=model)
     given = run(weights=WEIGHTS)
     assert stored.prediction_radius.dense() == pytest.approx(given.prediction_radius.dense())
     assert (stored.predictions.dense(None) == classes[given.predictions.dense(int)]).all()
@@ -83,10 +84,10 @@ def test_a_model_brings_its_preprocessing_and_its_classes():
 def test_a_regression_needs_a_tolerance():
     predictor = Predictor("regression", WEIGHTS, np.zeros(3))
     model = SparseModel(DICTIONARY, 0.2, predictor=predictor).to_dataset()
-    without = genbound.run("sparse-stability", samples=SAMPLES, model=model)
+    without = running.run("sparse-stability", samples=SAMPLES, model=model)
     assert without.prediction_radius is None
     assert "`tolerance`" in without.summary
-    found = genbound.run("sparse-stability", samples=SAMPLES, model=model, tolerance=0.1)
+    found = running.run("sparse-stability", samples=SAMPLES, model=model, tolerance=0.1)
     assert found.prediction_radius.dense().min() > 0
 
 
@@ -189,7 +190,7 @@ def test_extreme_values_end_in_a_finite_result_or_a_named_error(kind, atoms, dim
     own["weights"] *= data.draw(extremes)
     for name, fields in (("dictionary-analyze", shared), ("sparse-stability", shared | own)):
         try:
-            result = genbound.run(name, **fields)
+            result = running.run(name, **fields)
         except (InvalidInput, NumericalError):
             continue
         assert all(array.info.finite for _, array in genbound.arrays.array_fields(result))

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import expit
 
-import genbound
 from genbound.monte_carlo import trial_generator
 from genbound.numerics import mixture_information
 from genbound.subspace.training_request import Setup, SubspaceTrainRequest
 from genbound.subspace.trial import Trial
+from tests import running
 
 
 def blobs(rows, columns, classes, seed=0, separation=1.0):
@@ -18,7 +18,7 @@ def blobs(rows, columns, classes, seed=0, separation=1.0):
 
 
 def train(**fields):
-    return genbound.run("subspace-train", **fields)
+    return running.run("subspace-train", **fields)
 
 
 def first_trial(**fields):

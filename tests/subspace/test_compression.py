@@ -16,6 +16,7 @@ from genbound.experiments import compress_model, expand_model
 from genbound.operation import no_progress
 from genbound.subspace.compression import CompressModelRequest
 from genbound.subspace.release import draw
+from tests import running
 from tests.subspace.reference import blobs
 from tests.subspace.test_theta import matrix
 
@@ -24,11 +25,11 @@ BASE = {"weights": WEIGHTS, "radius": 10, "subspace": 6}
 
 
 def compress(**fields):
-    return genbound.run("compress-model", **fields)
+    return running.run("compress-model", **fields)
 
 
 def expand(result):
-    return genbound.run("expand-model", **dict(result.public)).weights.dense()
+    return running.run("expand-model", **dict(result.public)).weights.dense()
 
 
 def request(**change):

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-import genbound
+from tests import running
 
 PIXELS, DIGITS = load_digits(return_X_y=True)
 FIRST = {"x": PIXELS[::2], "y": DIGITS[::2]}
@@ -20,7 +20,7 @@ def clusters(count, seed, flipped=0.0):
 
 def quick(**fields):
     """`sparse-train`, by default briefly and on the clusters."""
-    return genbound.run(
+    return running.run(
         "sparse-train", **{"train": clusters(200, 0), "atoms": 3, "epochs": 3} | fields
     )
 

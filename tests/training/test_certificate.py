@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-import genbound
 from genbound.arrays import Array
 from genbound.sparse.repeats import find_repeats, sketch
+from tests import running
 from tests.training.samples import clusters, quick, stored
 
 TRAIN, TEST = clusters(200, 0, 0.1), clusters(300, 1, 0.1)
@@ -15,7 +15,7 @@ def clopper_pearson(errors, count, delta=0.05):
 
 
 def predict(result, rows):
-    return genbound.run("sparse-predict", model=result.model, samples=rows).predictions.dense()
+    return running.run("sparse-predict", model=result.model, samples=rows).predictions.dense()
 
 
 def join(*parts):

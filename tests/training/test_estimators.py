@@ -5,8 +5,8 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import Lasso, RidgeCV
 from sklearn.utils.estimator_checks import check_estimator
 
-import genbound
 from genbound.sparse import SparseClassifier, SparseEncoder, SparseRegressor
+from tests import running
 
 SAMPLES, DIGITS = load_digits(return_X_y=True)
 
@@ -48,7 +48,7 @@ def test_a_bad_parameter_is_named(settings, field):
 def test_a_fitted_classifier_is_a_model_for_the_experiments():
     names = np.array(list("abcdefghij"), dtype=object)[DIGITS]
     classifier = SparseClassifier(np.int64(30), epochs=10).fit(csr_array(SAMPLES[::2]), names[::2])
-    served = genbound.run("sparse-predict", model=classifier.model_.to_dataset(), samples=SAMPLES)
+    served = running.run("sparse-predict", model=classifier.model_.to_dataset(), samples=SAMPLES)
     assert served.predictions.dense(None).tolist() == classifier.predict(SAMPLES).tolist()
     assert classifier.score(SAMPLES[1::2], names[1::2]) > 0.93
 

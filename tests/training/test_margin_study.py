@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-import genbound
 from genbound.errors import InvalidInput
 from genbound.experiments.margin_study import MarginStudyRequest, operation
 from genbound.plotting import render
+from tests import running
 from tests.training.samples import FIRST, SECOND, quick
 
 STUDY = {"train": FIRST, "atoms": [40, 4], "l1": [0.2, 0.1], "epochs": 3}
@@ -12,7 +12,7 @@ STUDY = {"train": FIRST, "atoms": [40, 4], "l1": [0.2, 0.1], "epochs": 3}
 
 @pytest.fixture(scope="module")
 def study():
-    return genbound.run("margin-study", **STUDY)
+    return running.run("margin-study", **STUDY)
 
 
 def cell_keys(**changes):
@@ -54,8 +54,8 @@ def test_codes_that_use_every_atom_have_no_margin_and_fail_the_claim(study):
 
 def test_the_verdict_follows_the_threshold():
     one = STUDY | {"atoms": [40], "l1": [0.2]}
-    assert genbound.run("margin-study", **one, threshold=0.01).holds
-    assert not genbound.run("margin-study", **one, threshold=0.9).holds
+    assert running.run("margin-study", **one, threshold=0.01).holds
+    assert not running.run("margin-study", **one, threshold=0.9).holds
 
 
 def test_studies_share_the_cells_that_they_have_in_common():
@@ -102,4 +102,4 @@ def test_there_is_a_figure_for_each_size(study):
 )
 def test_a_study_that_cannot_be_run_is_refused(change, message):
     with pytest.raises(InvalidInput, match=message):
-        genbound.run("margin-study", **STUDY | change)
+        running.run("margin-study", **STUDY | change)

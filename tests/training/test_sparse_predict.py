@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-import genbound
 from genbound.errors import InvalidInput, NumericalError
 from genbound.experiments import sparse_predict
+from tests import running
 
 # With these atoms a code is the sample, moved 0.1 towards zero.
 CODER = {"dictionary": np.eye(2), "l1": [0.1]}
@@ -13,7 +13,7 @@ SAMPLES = [[0.8, 0.3], [0.2, 0.9], [0.0, 0.0]]
 
 
 def predict(model, **fields):
-    return genbound.run("sparse-predict", **{"model": model, "samples": SAMPLES} | fields)
+    return running.run("sparse-predict", **{"model": model, "samples": SAMPLES} | fields)
 
 
 def test_a_binary_model_answers_with_its_labels():

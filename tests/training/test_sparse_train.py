@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 
-import genbound
 from genbound.catalogue import find_experiment
 from genbound.errors import InvalidInput, NumericalError
 from genbound.plotting import render
 from genbound.sparse import SparseEncoder
+from tests import running
 from tests.training.samples import DIGITS, FIRST, SECOND, clusters, quick, stored
 
 DATA = clusters(200, 0)
@@ -171,4 +171,4 @@ def test_extreme_requests_end_in_a_result_or_a_named_error(rows, fields):
 
 @pytest.mark.parametrize("name", ["sparse-train", "sparse-predict", "margin-study"])
 def test_the_example_runs(name):
-    assert genbound.run(name, **find_experiment(name).example).summary.endswith(".")
+    assert running.run(name, **find_experiment(name).example).summary.endswith(".")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from genbound_service.cli import serving
+from genbound_service.cli import bounds, catalogue, datasets, demo, jobs, output, serving
 
 
 class _Commands(click.Group):
@@ -17,15 +17,20 @@ class _Commands(click.Group):
             from genbound.errors import GenboundError
 
             if isinstance(error, GenboundError | OSError):
-                raise click.ClickException(str(error)) from None
+                raise click.ClickException(output.printable(str(error))) from None
             raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="genbound")
 def main() -> None:
-    """Generalization bounds, memorization audits and stable sparse coding."""
+    """Generalization bounds, memorization audits and stable sparse coding.
+
+    Start with `genbound demo`. Exit codes: 0 done, 1 refused or failed, 2 misused, 3 no bound.
+    """
 
 
-main.add_command(serving.serve)
-main.add_command(serving.worker)
+for module in (serving, demo, catalogue, bounds, jobs, datasets):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            main.add_command(command)

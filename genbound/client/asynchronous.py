@@ -1,0 +1,80 @@
+"""The client for code that runs under asyncio."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import closing
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from genbound.client.calls import Calls
+from genbound.client.exchange import Send, Step, Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _awaitable(
+    call: Callable[Concatenate[Any, P], Steps[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(call)
+    async def method(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with closing(call(client, *args, **kwargs)) as steps:
+            try:
+                step = next(steps)
+                while True:
+                    try:
+                        outcome = await client._do(step)
+                    except httpx.TransportError as trouble:
+                        step = steps.throw(trouble)
+                    else:
+                        step = steps.send(outcome)
+            except StopIteration as end:
+                answer: T = end.value
+                return answer
+
+    return method
+
+
+class AsyncClient(Calls):
+    """`Client`, with every call awaited."""
+
+    def _open(self) -> None:
+        self._http = httpx.AsyncClient(**self._connection())
+
+    async def _do(self, step: Step) -> Any:
+        if isinstance(step, Send):
+            return await self._http.request(step.method, step.url, **step.options)
+        return await (asyncio.to_thread(step) if callable(step) else asyncio.sleep(step))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    health = _awaitable(Calls._health)
+    catalogue = _awaitable(Calls._catalogue)
+    bound = _awaitable(Calls._bound)
+    sweep = _awaitable(Calls._sweep)
+    solve = _awaitable(Calls._solve)
+    run = _awaitable(Calls._run)
+    submit = _awaitable(Calls._submit)
+    job = _awaitable(Calls._job)
+    wait = _awaitable(Calls._wait)
+    result = _awaitable(Calls._result)
+    jobs = _awaitable(Calls._jobs)
+    cancel = _awaitable(Calls._cancel)
+    delete = _awaitable(Calls._delete)
+    pin = _awaitable(Calls._pin)
+    plot = _awaitable(Calls._plot)
+    upload = _awaitable(Calls._upload)
+    dataset = _awaitable(Calls._dataset)
+    datasets = _awaitable(Calls._datasets)
+    delete_dataset = _awaitable(Calls._delete_dataset)
+    download = _awaitable(Calls._download)
+    export = _awaitable(Calls._export)

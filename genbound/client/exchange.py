@@ -1,0 +1,115 @@
+"""One request and its retries, written as steps that a blocking or an async driver carries out."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import httpx
+from pydantic import ValidationError
+
+from genbound.errors import GenboundError, InvalidInput, Problem, Unavailable, from_problem
+
+T = TypeVar("T")
+DEFAULT_URL = "http://127.0.0.1:8000"
+_PASSING_TROUBLE = {429, 502, 503, 504}
+
+
+@dataclass(frozen=True)
+class Send:
+    """Arguments of httpx's `request`."""
+
+    method: str
+    url: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+# A request to send, seconds to sleep, or slow work that an event loop must not do itself.
+Step: TypeAlias = Send | float | Callable[[], Any]
+Steps: TypeAlias = Generator[Step, Any, T]
+
+
+class Exchange:
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        patience: float = 60,
+        progress: bool | None = None,
+    ) -> None:
+        """`url` and `api_key` default to GENBOUND_URL and GENBOUND_API_KEY. `patience` is for how
+        many seconds to retry. A `progress` bar shows by default in a terminal or a notebook."""
+        url = (url or os.environ.get("GENBOUND_URL") or DEFAULT_URL).strip()
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self.patience, self.progress = patience, progress
+        self._key = (api_key or os.environ.get("GENBOUND_API_KEY", "")).strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InvalidInput("api_key", "has a character that no key has; copy it again")
+        self._open()
+
+    def _open(self) -> None:
+        raise NotImplementedError
+
+    def _connection(self) -> dict[str, Any]:
+        try:
+            address = httpx.URL(self.url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise InvalidInput("url", f"give an address such as {DEFAULT_URL}")
+        return {
+            "base_url": address,
+            "headers": {"authorization": f"Bearer {self._key}"} if self._key else {},
+            # Reading a large upload takes the service a while.
+            "timeout": httpx.Timeout(600, connect=5, pool=None),
+            # A proxy cannot reach this machine's loopback, and must not see its data.
+            "trust_env": address.host not in ("localhost", "127.0.0.1", "::1"),
+        }
+
+    def _send(self, method: str, path: str, **options: Any) -> Steps[httpx.Response]:
+        """Every request is safe to repeat: ids are hashes of content."""
+        pause, give_up = 0.05, None
+        while True:
+            error: GenboundError
+            try:
+                response: httpx.Response = yield Send(method, path, options)
+            except httpx.TransportError as trouble:
+                error = Unavailable(
+                    f"no answer from {self.url} ({trouble or type(trouble).__name__}); start the "
+                    "service with `genbound serve`, or correct the address"
+                )
+            else:
+                if response.is_success:
+                    return response
+                error = self._error(response)
+                if response.status_code not in _PASSING_TROUBLE:
+                    raise error
+            give_up = give_up or time.monotonic() + self.patience
+            if time.monotonic() >= give_up:
+                raise error
+            yield pause * random.uniform(0.5, 1)
+            pause = min(2 * pause, 1)
+
+    def _post(self, path: str, fields: Any, **headers: str) -> Steps[httpx.Response]:
+        # The standard library writes NaN, so the service can name the field that holds it.
+        body = json.dumps(fields, default=_plain).encode()
+        headers["content-type"] = "application/json"
+        return self._send("POST", path, content=body, headers=headers)
+
+    def _error(self, response: httpx.Response) -> GenboundError:
+        try:
+            return from_problem(Problem.model_validate_json(response.content))
+        except ValidationError:
+            return Unavailable(f"{self.url} answered {response.status_code}, and not as genbound")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, range):
+        return list(value)
+    raise InvalidInput("body", f"a {type(value).__name__} cannot be sent; give numbers or arrays")

@@ -1,0 +1,50 @@
+"""A JSON Schema's fields in words, for the command line and the reference pages."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+_LIMITS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+_NAMES = {"ArrayReference": "array", "DatasetReference": "data set", "string": "text"}
+
+
+class FieldRow(NamedTuple):
+    name: str
+    kind: str
+    default: str
+    description: str
+
+
+def field_rows(schema: Mapping[str, Any]) -> list[FieldRow]:
+    return [
+        FieldRow(name, _kind(field), _default(schema, name), field.get("description", ""))
+        for name, field in schema["properties"].items()
+    ]
+
+
+def _default(schema: Mapping[str, Any], name: str) -> str:
+    default = schema["properties"][name].get("default")
+    if name in schema.get("required", ()):
+        return "required"
+    return "optional" if default is None else f"default {json.dumps(default)}"
+
+
+def _kind(field: Mapping[str, Any]) -> str:
+    if forms := field.get("anyOf") or field.get("oneOf"):
+        kinds = dict.fromkeys(_kind(form) for form in forms if form.get("type") != "null")
+        stored = [kind for kind in kinds if kind in ("array", "data set")]
+        return " or ".join(stored or kinds)
+    if "$ref" in field:
+        name = field["$ref"].rpartition("/")[2]
+        return str(_NAMES.get(name, name))
+    if choices := field.get("enum") or ("const" in field and [field["const"]]):
+        return ", ".join(map(str, choices))
+    if field.get("type") == "array":
+        return f"list of {_kind(field['items'])}" if field.get("items") else "list"
+    limits = [
+        f"{sign} {field[name]:g}"
+        for name, sign in _LIMITS.items()
+        if name in field and abs(field[name]) != 2**53
+    ]
+    kind = field.get("type", "any")
+    return f"{_NAMES.get(kind, kind)} {', '.join(limits)}".strip()

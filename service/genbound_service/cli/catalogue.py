@@ -1,0 +1,70 @@
+"""`genbound list` and `genbound describe`."""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from genbound_service.cli import options, output
+
+if TYPE_CHECKING:
+    from genbound.catalogue import Family
+    from genbound.resources import CatalogueEntry
+
+_FAMILIES: "list[Family]" = ["bounds", "experiments"]
+
+
+def _entries(url: str | None, family: "Family", only: str | None = None) -> "list[CatalogueEntry]":
+    from genbound.catalogue import describe, names
+
+    if url:
+        return [
+            each for each in options.connect(url).catalogue(family) if only in (None, each.name)
+        ]
+    return [describe(family, name) for name in names(family) if only in (None, name)]
+
+
+@click.command("list")
+@click.argument("family", required=False, type=click.Choice(_FAMILIES))
+@options.url
+@options.as_json
+def list_operations(family: "Family | None", url: str | None, as_json: bool) -> None:
+    """List the bounds and the experiments."""
+    found = {each: _entries(url, each) for each in ([family] if family else _FAMILIES)}
+    if as_json:
+        output.print_json(
+            {name: list(map(output.dump, entries)) for name, entries in found.items()}
+        )
+        return
+    for name, entries in found.items():
+        output.paragraph(name.capitalize(), bold=True)
+        output.table((f"  {entry.name}", entry.title) for entry in entries)
+
+
+@click.command()
+@click.argument("name")
+@options.url
+@options.as_json
+def describe(name: str, url: str | None, as_json: bool) -> None:
+    """Show an operation's statement, assumptions, fields and example."""
+    from genbound.reference import field_rows
+
+    found = [(family, entry) for family in _FAMILIES for entry in _entries(url, family, name)]
+    if not found:
+        raise click.ClickException("no operation has that name; `genbound list` shows them")
+    family, entry = found[0]
+    if as_json:
+        output.print_json(output.dump(entry))
+        return
+    output.paragraph(f"{entry.name}: {entry.title}", bold=True)
+    assumptions = (f"Assumes: {each}" for each in entry.assumptions)
+    for text in (entry.statement, *assumptions, f"Source: {entry.source}"):
+        output.paragraph(text)
+    click.echo()
+    output.table(
+        (row.name, f"({row.kind}; {row.default}) {row.description}")
+        for row in field_rows(entry.request_schema)
+    )
+    example = json.dumps(entry.example, ensure_ascii=False)
+    click.echo(f"\nExample: {example[:300]}{'…' * (len(example) > 300)}")
+    click.echo(f"Try it:  genbound {'bound' if family == 'bounds' else 'run'} {name} --example")

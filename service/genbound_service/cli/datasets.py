@@ -1,0 +1,76 @@
+"""Moving data to a service and back."""
+
+from pathlib import Path
+
+import click
+
+from genbound_service.cli import options, output
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("assignments", nargs=-1, metavar="[OPTION=VALUE]...")
+@click.option("--label", help="The label column's name or position, or none.")
+@options.url
+@options.as_json
+def upload(
+    file: Path, assignments: tuple[str, ...], label: str | None, url: str | None, as_json: bool
+) -> None:
+    """Upload a table or an array, and show how it was read.
+
+    \b
+    genbound upload measurements.csv --label species drop=id
+    """
+    reading = ({} if label is None else {"label": label}) | options.pairs(assignments)
+    info = options.connect(url).upload(file, **reading)
+    answer = output.dump(info)
+    if not as_json:
+        arrays = {name: f"{each.shape} {each.dtype}" for name, each in info.arrays.items()}
+        notes = " ".join(answer["reading"].pop("notes")) or None
+        answer = {"id": info.id, "array": arrays, **answer["reading"], "notes": notes}
+    output.show(answer, as_json)
+
+
+@click.command()
+@options.url
+@options.as_json
+def datasets(url: str | None, as_json: bool) -> None:
+    """List data sets."""
+    found = options.connect(url).datasets()
+    if as_json:
+        output.print_json([output.dump(each) for each in found])
+        return
+    output.table(
+        (each.id, each.filename or "", ", ".join(f"{n} {a.shape}" for n, a in each.arrays.items()))
+        for each in found
+    )
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("array", default="x")
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    type=options.file_path,
+    required=True,
+    help="An .npy, .csv, .json or sparse .npz file.",
+)
+@options.force
+@options.url
+def download(dataset: str, array: str, path: Path, force: bool, url: str | None) -> None:
+    """Save an array of a data set or of a result."""
+    format = output.format_of(path, ["npy", "csv", "json", "npz"])
+    output.save(path, options.connect(url).export(dataset, array, format), force)
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["job", "dataset"]))
+@click.argument("id")
+@options.url
+def delete(kind: str, id: str, url: str | None) -> None:
+    """Delete a job with its result, or a data set."""
+    client = options.connect(url)
+    client.delete(id) if kind == "job" else client.delete_dataset(id)
+    click.echo(f"Deleted {output.printable(id)}", err=True)

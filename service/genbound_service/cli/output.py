@@ -1,0 +1,74 @@
+"""What the commands print and write."""
+
+import json
+import shutil
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+# The command worked, but there is no figure to use: no bound applies, or no n reaches the target.
+NO_ANSWER = 3
+
+
+def printable(text: str) -> str:
+    """Text from files and labels must not steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _wrapped(text: str, indent: int = 0) -> str:
+    width = max(min(shutil.get_terminal_size().columns, 110) - indent, 40)
+    lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
+    return ("\n" + " " * indent).join(lines)
+
+
+def paragraph(text: str, bold: bool = False) -> None:
+    click.secho(_wrapped(text), bold=bold)
+
+
+def table(rows: Iterable[Sequence[str]]) -> None:
+    """The last column wraps."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)][:-1]
+    for *cells, last in rows:
+        start = "".join(map(str.ljust, cells, widths))
+        click.echo(start + _wrapped(last, len(start)))
+
+
+def dump(model: "BaseModel") -> dict[str, Any]:
+    return model.model_dump(mode="json", by_alias=True)
+
+
+def print_json(answer: Any) -> None:
+    click.echo(json.dumps(answer, indent=2))
+
+
+def show(answer: Mapping[str, Any], as_json: bool) -> None:
+    from genbound.display import rows
+
+    if as_json:
+        return print_json(answer)
+    if "summary" in answer:
+        paragraph(answer["summary"], bold=True)
+        click.echo()
+    return table(rows(answer))
+
+
+def format_of(path: Path, formats: Sequence[str]) -> str:
+    if (format := path.suffix.lower().removeprefix(".")) not in formats:
+        raise click.UsageError(f"end the file's name in one of: .{', .'.join(formats)}")
+    return format
+
+
+def save(path: Path, content: bytes, force: bool) -> None:
+    try:
+        with path.open("wb" if force else "xb") as file:
+            file.write(content)
+    except FileExistsError:
+        raise click.ClickException(f"{path} exists; give another name, or --force") from None
+    click.echo(f"Wrote {path}", err=True)

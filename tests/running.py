@@ -1,0 +1,7 @@
+from genbound.catalogue import find_experiment
+from genbound.operation import no_progress
+
+
+def run(name, /, progress=no_progress, **fields):
+    """An experiment's result as a worker has it: its arrays are `Array` objects."""
+    return find_experiment(name).run_here(fields, progress)
