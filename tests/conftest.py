@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.cluster import Cluster
 
 settings.register_profile(
     "seeded",
@@ -8,3 +11,27 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("embedded")) as started:
+        yield started.service("embedded", workers=2)
+
+
+@pytest.fixture(scope="session")
+def with_redis(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("redis")) as started:
+        yield started.service("redis", workers=2)
+
+
+@pytest.fixture(params=["embedded", "with_redis"])
+def service(request):
+    """A shared service in each mode. A test leaves no job running on it."""
+    return request.getfixturevalue(request.param)

@@ -40,5 +40,5 @@ class NumberOrArray(Array):
     inline_schema: ClassVar[dict[str, Any]] = {"type": ["number", "array"], "items": {}}
 
     @classmethod
-    def _validate(cls, value: Any) -> Self:
-        return super()._validate([value] if isinstance(value, int | float | np.number) else value)
+    def of(cls, value: Any) -> Self:
+        return super().of([value] if isinstance(value, int | float | np.number) else value)

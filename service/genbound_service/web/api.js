@@ -1,0 +1,42 @@
+// Calls to the service. The key lasts as long as the tab.
+
+const KEY = "genbound-key";
+
+export const setKey = (secret) => sessionStorage.setItem(KEY, secret.trim());
+
+export async function call(path, { json, headers = {}, ...options } = {}) {
+  const key = sessionStorage.getItem(KEY);
+  if (key) headers.authorization = `Bearer ${key.replace(/[^!-~]/g, "?")}`;
+  if (json !== undefined) {
+    headers["content-type"] = "application/json";
+    Object.assign(options, { method: "POST", body: JSON.stringify(json) });
+  }
+  let response;
+  try {
+    response = await fetch(path, { headers, ...options });
+  } catch {
+    throw { title: "No answer", status: 503, detail: "The service cannot be reached." };
+  }
+  if (response.ok) return response;
+  if (response.status === 401) document.dispatchEvent(new Event("key-needed"));
+  throw await response.json().catch(() => ({ title: response.statusText, status: response.status }));
+}
+
+export const get = async (path, options) => (await call(path, options)).json();
+
+export function curl(path, fields) {
+  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+  return [
+    `curl ${quoted(new URL(path, location.href).href)}`,
+    sessionStorage.getItem(KEY) && '-H "Authorization: Bearer $GENBOUND_API_KEY"',
+    path.startsWith("v1/experiments") && "-H 'Prefer: wait=60'",
+    "-H 'Content-Type: application/json'",
+    `-d ${quoted(JSON.stringify(fields))}`,
+  ].filter(Boolean).join(" \\\n  ");
+}
+
+export async function download(path, filename) {
+  const href = URL.createObjectURL(await (await call(path)).blob());
+  Object.assign(document.createElement("a"), { href, download: filename }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,0 +1,241 @@
+"""Real processes on loopback, for tests and benchmarks: gateways, workers, Redis and S3."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import redis
+
+COMMAND = str(Path(sys.executable).with_name("genbound"))
+
+
+def until(condition, seconds=30, pause=0.02):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(pause)
+    return value
+
+
+def free_port():
+    """One below the ports that the kernel hands to outgoing connections, so it stays free."""
+    while True:
+        port = 10_000 + int.from_bytes(os.urandom(2)) % 10_000
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def clean_environment(**variables):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GENBOUND_", "AWS_"))}
+    return inherited | variables
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Program:
+    def __init__(self, arguments, log, variables=None):
+        self.arguments, self.log, self.variables = list(map(str, arguments)), log, variables or {}
+        self.start()
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.arguments,
+                stdout=log,
+                stderr=log,
+                cwd=self.log.parent,
+                env=clean_environment(**self.variables),
+            )
+        return self
+
+    @property
+    def running(self):
+        return self.process.poll() is None
+
+    def descendants(self):
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self.process.pid).children(recursive=True)
+        return []
+
+    def computing(self):
+        """The descendants that use a core right now."""
+        before = {}
+        for each in self.descendants():
+            with suppress(psutil.NoSuchProcess):
+                before[each] = sum(each.cpu_times()[:2])
+        time.sleep(0.15)
+        busy = []
+        for each, seconds in before.items():
+            with suppress(psutil.NoSuchProcess):
+                busy += [each] * (sum(each.cpu_times()[:2]) > seconds + 0.015)
+        return busy
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def pause(self):
+        self._paused = [psutil.Process(self.process.pid), *self.descendants()]
+        self._signal_paused(signal.SIGSTOP)
+
+    def resume(self):
+        self._signal_paused(signal.SIGCONT)
+
+    def _signal_paused(self, number):
+        for each in self._paused:
+            with suppress(psutil.NoSuchProcess):
+                each.send_signal(number)
+
+    def events(self, name=None):
+        lines = self.log.read_text().splitlines()
+        found = [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
+        return [each for each in found if name in (None, each["event"])]
+
+
+class Redis(Program):
+    def __init__(self, folder):
+        port = free_port()
+        self.url = f"redis://:redis-secret@127.0.0.1:{port}"
+        options = ["--bind", "127.0.0.1", "--save", "", "--requirepass", "redis-secret"]
+        super().__init__(["redis-server", "--port", port, *options], folder / "redis.log")
+
+    def start(self):
+        super().start()
+        until(self._answers)
+        return self
+
+    def _answers(self):
+        with suppress(redis.RedisError):
+            return self.command("PING")
+        return False
+
+    def command(self, *words):
+        with redis.Redis.from_url(self.url) as connection:
+            return connection.execute_command(*words)
+
+
+class Gateway(Program):
+    def __init__(self, arguments, log, variables):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        super().__init__([*arguments, "--port", self.port], log, variables)
+
+    def status(self, path):
+        assert self.running, self.log.read_text()
+        with suppress(httpx.TransportError):
+            return self.http.get(path).status_code
+        return None
+
+    def alive(self):
+        until(lambda: self.status("/healthz") == 200, 60)
+        return self
+
+    def ready(self):
+        # The very first start compiles the solver.
+        until(lambda: self.status("/readyz") == 200, 240)
+        return self
+
+    def submit(self, name, fields, wait=0, **headers):
+        headers["prefer"] = f"wait={wait}"
+        response = self.http.post(f"/v1/experiments/{name}", json=fields, headers=headers)
+        assert response.status_code in (200, 202), response.text
+        return response.json()
+
+    def poll(self, job, wait=0, **headers):
+        headers["prefer"] = f"wait={wait}"
+        response = self.http.get(f"/v1/jobs/{job['id']}", headers=headers)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def started(self, job):
+        """Wait until the job has made some progress."""
+        return until(lambda: (now := self.poll(job))["progress"] > 0 and now, 60)
+
+    def result(self, job, wait=100):
+        ended = self.poll(job, wait)
+        assert ended["state"] == "succeeded", ended
+        return ended["result"]
+
+
+class Cluster:
+    """Starts programs in a folder, and ends them all when it is left."""
+
+    def __init__(self, folder):
+        self.folder, self.programs = Path(folder), []
+        self.data = self.folder / "data"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for program in reversed(self.programs):
+            program.kill()
+            if isinstance(program, Gateway):
+                program.http.close()
+
+    def add(self, program):
+        self.programs.append(program)
+        return program
+
+    def redis(self):
+        return self.add(Redis(self.folder))
+
+    def _command(self, kind, verb, variables, prefix, options):
+        options = {"data_dir": self.data, "workers": 1, "niceness": 0} | options
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        log = self.folder / f"{verb}-{len(self.programs)}.log"
+        return self.add(kind([*prefix, COMMAND, verb, *flags], log, variables))
+
+    def serve(self, variables=None, prefix=(), **options):
+        return self._command(Gateway, "serve", variables, prefix, options)
+
+    def worker(self, variables=None, **options):
+        return self._command(Program, "worker", variables, (), options)
+
+    def service(self, mode, workers=1, variables=None, **options):
+        """A ready gateway: embedded, or with Redis and a worker of its own."""
+        if mode == "embedded":
+            return self.serve(variables, workers=workers, **options).ready()
+        url = self.redis().url
+        self.worker(variables, redis=url, workers=workers, **options)
+        return self.serve(variables, redis=url, workers=0, **options).ready()
+
+    def s3(self):
+        """A SeaweedFS server with one bucket. Gives the variables that reach it."""
+        folder = self.folder / "seaweed"
+        folder.mkdir()
+        keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "s3-secret"}
+        ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
+        arguments = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1"]
+        arguments += ["-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=128", "-volume.max=20"]
+        arguments += [f"-{part}.port={port}" for part, port in ports.items()]
+        self.add(Program(arguments, self.folder / "seaweed.log", keys))
+        bucket = f"http://127.0.0.1:{ports['filer']}/buckets/store/probe"
+
+        def is_writable():
+            with suppress(httpx.TransportError):
+                httpx.get(f"http://127.0.0.1:{ports['s3']}/status", trust_env=False)
+                return httpx.put(bucket, content=b"x", trust_env=False).is_success
+            return False
+
+        until(is_writable, 90, 0.2)
+        endpoint = {"AWS_ENDPOINT": f"http://127.0.0.1:{ports['s3']}", "AWS_ALLOW_HTTP": "true"}
+        return keys | endpoint | {"AWS_REGION": "us-east-1", "GENBOUND_S3": "s3://store/genbound"}
