@@ -69,7 +69,7 @@ def run(name, samples, dictionary, **fields):
 def radii_time(name, samples, dictionary):
     ours, found = timed(partial(run, "sparse-stability", samples, dictionary))
     theirs, best = timed(partial(numpy_radii, samples, dictionary), repeats=1)
-    shares = found.radius.dense() / best
+    shares = found.radius / best
     work = f"sparse-stability, {name}, {len(samples)} rows, {len(dictionary)} atoms"
     agrees = bool(1 / 1.0201 < shares.min() <= shares.max() < 1.0001)
     return Comparison(work, ours, "SPAMS and numpy", theirs, agrees, 2)
@@ -96,7 +96,7 @@ def radius_gain(samples, dictionary):
     analysis = run("dictionary-analyze", samples, dictionary)
     bracket = analysis.incoherence
     facts = [f"{name} {values[50]:.2g}" for name, values in found.percentiles.items()]
-    facts.append(f"allowed atoms {np.median(found.allowed_atoms.load().sum(axis=1)):g}")
+    facts.append(f"allowed atoms {np.median(found.allowed_atoms.sum(axis=1)):g}")
     note = (
         f"medians: {', '.join(facts)}; "
         f"μ_{bracket.sparsity} in [{bracket.lower:.2g}, {bracket.upper:.2g}]"

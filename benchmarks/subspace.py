@@ -141,7 +141,7 @@ def _compression(size: int, subspace: int) -> Iterator[Comparison]:
     blocks = partial(_numpy_blocks, size, subspace)
     theirs, compressed = timed(lambda: _numpy_compress(blocks, weights / 2), repeats=1)
     theirs_back, restored = timed(lambda: 2 * np.hstack([b @ compressed for _, b in blocks()]), 1)
-    overlaps = np.array([expanded.weights.dense() @ weights, restored @ weights])
+    overlaps = np.array([expanded.weights @ weights, restored @ weights])
     agrees = bool((abs(overlaps - 1) < 4 * math.sqrt(2.64 / subspace)).all())
     work = f"{size:,} weights, d = {subspace}"
     yield Comparison(f"compress-model, {work}", ours, "numpy in blocks", theirs, agrees, 2)

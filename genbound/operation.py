@@ -20,7 +20,7 @@ BoundRequestT = TypeVar("BoundRequestT", bound=BoundRequest)
 ResultT = TypeVar("ResultT", bound=Result)
 
 # Told the share of the work that is done, from 0 to 1. It is cheap to call.
-Progress: TypeAlias = Callable[[float], None]
+Progress: TypeAlias = Callable[[float], object]
 # What a shard hands to the merge. It is stored as an npz, so it holds no Python objects.
 Part: TypeAlias = Mapping[str, NDArray[Any]]
 

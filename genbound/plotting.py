@@ -152,7 +152,7 @@ def _scale(axes: "Axes", log_x: bool, log_y: bool) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def _tick_labels(axis: "Axis", log: bool) -> Callable[[float, int], str]:
+def _tick_labels(axis: "Axis", log: bool) -> Callable[[float, float], str]:
     """One notation for a whole axis: plain numbers if they are all short, or else exponents."""
     low, high = axis.get_view_interval()
     # Rounding can leave the tick at 0 slightly off it.
@@ -160,7 +160,7 @@ def _tick_labels(axis: "Axis", log: bool) -> Callable[[float, int], str]:
     sizes = [abs(tick) for tick in axis.get_majorticklocs() if low <= tick <= high]
     plain = all(size <= noise or 0.99e-4 < size < 1e7 for size in sizes)
 
-    def label(value: float, _position: int) -> str:
+    def label(value: float, _position: float) -> str:
         value = 0 if abs(value) <= noise else value
         if plain or value in (0, 1):
             text = f"{value:,.10g}"

@@ -242,8 +242,9 @@ def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
     words = f"The {limit} {field} that reaches {line.target} is {answer}"
     if ruled_out is not None:
         words = f"No n below {ruled_out} reaches {line.target}, and n = {answer} does"
+    figure = quote(bound.value or 0, bound.direction, 6)
     return Solution(
-        summary=f"{words}; the bound there is {quote(bound.value or 0, bound.direction, 6)}.{holding}",
+        summary=f"{words}; the bound there is {figure}.{holding}",
         reached=True,
         answer=answer,
         limit=limit,
@@ -253,6 +254,6 @@ def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
     )
 
 
-def solve_bound(name: str, target: float, field: str | None = None, **fixed: Any) -> Solution:
+def solve_bound(name: str, /, target: float, field: str | None = None, **fixed: Any) -> Solution:
     """Solve in this process: `solve_bound("test-set", 0.01, error_rate=0.005)`."""
     return solve(find_bound(name), Solve.parse({"fixed": fixed, "target": target, "field": field}))

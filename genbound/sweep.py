@@ -49,11 +49,11 @@ class Span(Model):
         else:
             values = (1 - share) * self.start + share * self.stop
         values[-1], values[0] = self.stop, self.start
-        values = values.clip(*sorted((self.start, self.stop)))
+        values = values.clip(min(self.start, self.stop), max(self.start, self.stop))
         if not whole:
             return values
         values = np.rint(values)
-        return values[np.diff(values, prepend=np.inf) != 0]
+        return np.asarray(values[np.diff(values, prepend=np.inf) != 0])
 
 
 def _form(axis: Any) -> str:

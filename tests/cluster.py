@@ -226,6 +226,7 @@ class Cluster:
         ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
         arguments = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1"]
         arguments += ["-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=128", "-volume.max=20"]
+        arguments += ["-master.telemetry=false", "-s3.port.iceberg=0"]
         arguments += [f"-{part}.port={port}" for part, port in ports.items()]
         self.add(Program(arguments, self.folder / "seaweed.log", keys))
         bucket = f"http://127.0.0.1:{ports['filer']}/buckets/store/probe"

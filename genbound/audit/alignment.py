@@ -116,4 +116,4 @@ def _signs(masks: NDArray[Any]) -> NDArray[np.float64]:
 
 def _evidence(differences: NDArray[np.float64], signs: NDArray[np.float64]) -> float:
     """The gap in standard errors. It is sub-Gaussian if the signs are unrelated fair coins."""
-    return float(np.vdot(differences, signs) / max(np.linalg.norm(differences), 1e-100))
+    return float(np.vdot(differences, signs) / max(float(np.linalg.norm(differences)), 1e-100))

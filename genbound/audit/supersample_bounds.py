@@ -1,6 +1,7 @@
 """The six supersample bounds, with their conditions, intervals and noise floors."""
 
 import math
+from typing import Any
 from collections.abc import Callable
 from functools import cache
 
@@ -75,7 +76,11 @@ def _bound(
     # An outcome that no entry shows may still have this chance.
     unseen = min(1.0, math.log(2 / request.delta) / layout.entries)
     train = float(sums["by_run"][:, tally.MEMBER].sum()) / layout.entries
-    terms = {"noise_floor": floor, "rounding": reading.rounding, "risk": train + value}
+    terms: dict[str, Any] = {
+        "noise_floor": floor,
+        "rounding": reading.rounding,
+        "risk": train + value,
+    }
     return Bound(
         status="estimated",
         value=value * scale,

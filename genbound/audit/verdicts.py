@@ -1,13 +1,13 @@
 """What every audit's answer shares: its warnings, and the conditions of its bounds."""
 
 from collections.abc import Iterable
-from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from pydantic import Field
 
 from genbound.arrays import Array
 from genbound.errors import InvalidInput
+from genbound.quoting import quote
 from genbound.results import Bound, Condition, Result
 
 
@@ -41,8 +41,8 @@ def not_applicable(**fields: Any) -> Bound:
 
 
 def rounded_up(certificate: Bound) -> str:
-    """Four digits that are still an upper bound."""
-    return f"{float(Context(4, ROUND_CEILING).create_decimal(repr(certificate.value))):.4g}"
+    assert certificate.value is not None
+    return quote(certificate.value)
 
 
 def extent(array: Array) -> tuple[float, float]:

@@ -58,7 +58,7 @@ class Calls(Transfers):
         return Table.model_validate_json(response.content, extra="ignore")
 
     def _solve(
-        self, name: str, target: float, field: str | None = None, **fixed: Any
+        self, name: str, /, target: float, field: str | None = None, **fixed: Any
     ) -> Steps[Solution]:
         """The least n, or the limit of `field`, for a target: `solve("cmi", 0.01, cmi=5)`."""
         body = {"fixed": fixed, "target": target, "field": field}

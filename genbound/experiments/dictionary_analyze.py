@@ -9,6 +9,7 @@ from pydantic import Field
 from genbound.fields import Count, Positive
 from genbound.monte_carlo import join
 from genbound.operation import Cost, Experiment, Part, Progress, Sharded, no_progress
+from genbound.quoting import quote
 from genbound.results import Plot, Result, Series
 from genbound.sparse.bracket import Incoherence, bracket_bytes, bracket_seconds
 from genbound.sparse.margin_cost import (
@@ -152,7 +153,8 @@ def _describe_codes(sparsity: int, tally: Part) -> str:
     if not len(positive):
         return f"{text}. No margin is provably positive."
     first = positive[0]
-    return f"{text}. The margin is first positive at s = {first}: {tally['margins'][first]:.3g}."
+    margin = quote(tally["margins"][first], "lower", 3)
+    return f"{text}. The margin is first positive at s = {first}: {margin}."
 
 
 def _describe_bracket(bracket: Incoherence) -> str:
@@ -160,9 +162,10 @@ def _describe_bracket(bracket: Incoherence) -> str:
     if bracket.exact and bracket.lower == 0:
         return f"{name} is 0 to within rounding: the atoms of `incoherence.subset` are dependent."
     if bracket.exact:
-        return f"{name} is {bracket.lower:.4g}, exactly."
+        return f"{name} is {quote(bracket.lower, 'lower')}, exactly."
     return (
-        f"{name} lies between {bracket.lower:.3g} and {bracket.upper:.3g}; only "
+        f"{name} lies between {quote(bracket.lower, 'lower', 3)} and "
+        f"{quote(bracket.upper, 'upper', 3)}; only "
         "`incoherence.lower` may enter a bound."
     )
 

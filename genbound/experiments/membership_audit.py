@@ -13,6 +13,7 @@ from genbound.errors import InvalidInput
 from genbound.fields import Delta, Model, Real, Seed
 from genbound.monte_carlo import trial_generator
 from genbound.operation import Cost, Experiment, Progress
+from genbound.quoting import quote
 from genbound.results import Bound, Plot, Series
 
 Rate = Annotated[Real, Field(ge=1e-12, lt=1)]
@@ -95,13 +96,12 @@ def run(request: MembershipAuditRequest, progress: Progress) -> MembershipAuditR
     epsilon, interval = _epsilon(request, scores, evidence), scores.auc_interval(delta)
     progress(0.8)
     leaks, warnings = evidence.p_value <= delta, _warnings(request, scores, evidence)
-    figures = (
-        f"AUC {scores.auc:.3f} ({interval[0]:.3f} to {interval[1]:.3f}), p ≤ {evidence.p_value:.2g}"
-    )
+    p_value = quote(evidence.p_value, "upper", 2)
+    figures = f"AUC {scores.auc:.3f} ({interval[0]:.3f} to {interval[1]:.3f}), p ≤ {p_value}"
     verdict = f"No significant leak: {figures}. A stronger attack or more examples may find one."
     if leaks:
         verdict = f"The scores reveal membership: {figures}."
-        verdict += f" ε is at least {int(epsilon.value * 1000) / 1000}." if epsilon.value else ""
+        verdict += f" ε is at least {quote(epsilon.value, 'lower', 3)}." if epsilon.value else ""
     return MembershipAuditResult(
         summary=summarize(verdict, warnings),
         warnings=warnings,

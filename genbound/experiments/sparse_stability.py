@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from genbound.arrays import Array
 from genbound.monte_carlo import join
 from genbound.operation import Cost, Experiment, Part, Progress, Sharded
+from genbound.quoting import quote
 from genbound.results import Condition
 from genbound.sparse.margin_cost import (
     likely_sparsity,
@@ -137,15 +138,15 @@ def _change(found: Part) -> Change:
 
 
 def _describe_radii(found: Part) -> str:
-    median = {name: np.median(found[name]) for name in RADII if name in found}
+    median = {name: quote(np.median(found[name]), 'lower', 3) for name in RADII if name in found}
     text = (
         f"At the median, a code of {np.median(found['sparsity']):g} atoms stays within a set of "
         f"{np.median(found['allowed_count']):g} while the dictionary changes by "
-        f"{median['radius']:.3g} (Theorem 1 allows {median['published_radius']:.3g}), and takes "
-        f"up no new atom within {median['support_radius']:.3g}."
+        f"{median['radius']} (Theorem 1 allows {median['published_radius']}), and takes "
+        f"up no new atom within {median['support_radius']}."
     )
     if "prediction_radius" in median:
-        text += f" The median prediction cannot flip within {median['prediction_radius']:.3g}."
+        text += f" The median prediction cannot flip within {median['prediction_radius']}."
     return text
 
 

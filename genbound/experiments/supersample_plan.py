@@ -63,7 +63,7 @@ class SupersamplePlanResult(Result):
 
     def plots(self) -> dict[str, Plot]:
         runs = [float(each.runs) for each in self.other_run_counts]
-        curves = {
+        curves: dict[str, list[float | None]] = {
             "per-sample bounds": [each.per_sample_floor for each in self.other_run_counts],
             "pooled bound": [each.pooled_floor for each in self.other_run_counts],
         }
@@ -71,7 +71,7 @@ class SupersamplePlanResult(Result):
             title="What pure noise reads",
             x_label="Runs",
             y_label="Noise floor",
-            series=[Series(label=label, x=runs, y=list(y)) for label, y in curves.items()],
+            series=[Series(label=label, x=runs, y=y) for label, y in curves.items()],
             log_x=True,
             log_y=True,
         )

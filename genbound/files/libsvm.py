@@ -170,7 +170,7 @@ def _matrix(entries: Entries, options: ReadOptions, limits: ReadLimits) -> tuple
     indices -= first
     shape = (len(entries.lines), columns)
     values: NDArray[np.float64] = np.frombuffer(entries.values, np.float64)
-    x = csr_array((values, indices, starts), shape)
+    x: Any = csr_array((values, indices, starts), shape=shape)
     x.sort_indices()
     if not x.has_canonical_format:
         entry = _repeated_entry(x.indices, starts)

@@ -31,7 +31,7 @@ def _ufunc(kernel: Callable[..., float]) -> Any:
         while _unregistered_steps:
             register_jitable(error_model="numpy")(_unregistered_steps.pop())
         signature = numba.float64(*[numba.float64] * kernel.__code__.co_argcount)
-        return numba.vectorize([signature], cache=True)(kernel).ufunc  # type: ignore[no-untyped-call]
+        return numba.vectorize([signature], cache=True)(kernel).ufunc
 
 
 def elementwise(kernel: Callable[..., float]) -> Callable[..., Values]:

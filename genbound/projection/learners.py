@@ -110,4 +110,4 @@ def projected_sgd(
         models += batch
         models /= np.maximum(row_norms(models), 1)
         total += models
-    return total / steps
+    return np.asarray(total / steps)

@@ -31,5 +31,7 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Compile a part of a kernel into its caller. Python cannot call it."""
-    compiled: Function = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    options: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    dispatcher: Any = njit(**options)(function)
+    compiled: Function = dispatcher
     return compiled

@@ -139,7 +139,7 @@ def _thread_count(threads: int | None) -> int:
     if threads is None:
         import numba
 
-        return int(numba.config.NUMBA_NUM_THREADS)
+        return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     if threads < 1:
         raise InvalidInput("threads", f"is {threads}; give 1 or more")
     return threads
@@ -162,7 +162,7 @@ def _map(work: Callable[[int], Solved], starts: range, threads: int) -> Iterator
 def pack_codes(
     data: Floats, indices: NDArray[np.int32], counts: NDArray[np.int32], atoms: int
 ) -> "csr_array[np.float64, tuple[int, int]]":
-    pointers = np.zeros(len(counts) + 1, np.int32 if len(data) < 2**31 else np.int64)
+    pointers: NDArray[Any] = np.zeros(len(counts) + 1, np.int32 if len(data) < 2**31 else np.int64)
     np.add.accumulate(counts, dtype=pointers.dtype, out=pointers[1:])
     # SciPy's constructor checks its input for longer than a row takes to solve.
     codes = copy.copy(_blank_codes(len(counts), atoms))

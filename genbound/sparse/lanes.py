@@ -35,7 +35,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDAr
     """Zeros that start on a cache line, so that no vector straddles two."""
     buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray(
-        shape, dtype, buffer, -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % _CACHE_LINE
+        shape,
+        dtype,
+        buffer,
+        -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % _CACHE_LINE,
     )
 
 
@@ -49,7 +52,7 @@ class Lanes(types.Type):
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))  # type: ignore[no-untyped-call]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: Lanes) -> Any:
@@ -57,7 +60,8 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: 
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
     if isinstance(index_type, types.BaseTuple):
-        index = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
+        kinds: Any = index_type
+        index = zip(cgutils.unpack_tuple(builder, arguments[1]), kinds, strict=True)
     else:
         index = zip([arguments[1]], [index_type], strict=True)
     offsets = [context.cast(builder, value, kind, types.intp) for value, kind in index]

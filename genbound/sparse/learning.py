@@ -17,6 +17,8 @@ from genbound.sparse.problem import LARGEST_NORM, as_floats, as_matrix, check_pe
 
 # After t steps, the batch of step u has the weight (u/t) to this power: old codes are stale.
 _FORGETTING = 12
+# Two atoms that start this close share their samples for ever, while others may go unserved.
+_TWINS, _EARLY_STEPS = 0.98, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class LearnedDictionary:
     dictionary: Floats
     # Each batch's mean objective, before the dictionary learned from it.
     curve: Floats
-    # How many times an atom that no sample used was replaced.
+    # How many times an atom that no sample used, or a twin, was replaced.
     replaced: int
 
 
@@ -61,12 +63,15 @@ def learn_dictionary(
     patience, idle, replaced = min(2 * count, 1000 + 4 * atoms), np.zeros(atoms, int), 0
     for t, batch in zip(range(steps), _batches(count, batch_size, generator), strict=False):
         rows = _read(samples, batch, normalize)
-        found = Encoder(dictionary, l1, l2).encode(rows, threads=threads)
+        encoder = Encoder(dictionary, l1, l2)
+        found = encoder.encode(rows, threads=threads)
         curve[t] = found.objectives.mean()
         surrogate.add(rows, found.codes, (t / (t + 1)) ** _FORGETTING)
         dictionary = surrogate.descend(dictionary)
         idle += len(rows)
         idle[found.codes.indices] = 0
+        if t < min(_EARLY_STEPS, steps // 4):
+            idle[np.triu(abs(encoder.gram) > _TWINS, 1).any(axis=0)] = patience
         if (idle >= patience).any():
             fresh = _worst_served(rows, found, l1, l2)[: np.count_nonzero(idle >= patience)]
             dead = np.flatnonzero(idle >= patience)[: len(fresh)]

@@ -78,6 +78,12 @@ def complete_gram(gram: Floats, rough: NDArray[np.float32], l2: float, scale: fl
 
 
 @step
+def _zero() -> int:
+    """A literal 0 would make numba compile each step that it reaches a second time."""
+    return np.int64(0)  # type: ignore[return-value]
+
+
+@step
 def _fill_row(setting: Setting, atom: int) -> None:
     atoms, scale = setting.dictionary, 1 / (setting.longest**2 + setting.l2)
     for j in range(len(atoms)):
@@ -165,7 +171,7 @@ def _uniqueness(setting: Setting, tied: int, active: ActiveSet, size: int) -> in
 @step
 def _search(setting: Setting, l1: float, active: ActiveSet) -> tuple[int, int, float]:
     """Solve one row. Returns the verdict, the size of the support and the worst violation."""
-    gram, size, refinements = setting.gram, np.int64(0), 0
+    gram, size, refinements = setting.gram, _zero(), 0
     atoms, dimension = setting.dictionary.shape
     rank = atoms if setting.l2 else min(atoms, dimension)
     for _ in range(100 + 30 * rank):
@@ -243,7 +249,7 @@ def solve_rows(
     Each gets a count and a verdict in `tallies`, and a violation, an objective and a norm in
     `figures`. Returns how many rows and how many entries of `data` are done.
     """
-    filled, stiffness = np.int64(0), 1 + setting.l2 / setting.longest**2
+    filled, stiffness = _zero(), 1 + setting.l2 / setting.longest**2
     for row in range(len(squares)):
         length = np.sqrt(squares[row])
         if not 1 / LARGEST_NORM <= length <= LARGEST_NORM:

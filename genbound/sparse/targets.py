@@ -127,7 +127,7 @@ def errors(predictor: Predictor, scores: Floats, labels: NDArray[Any]) -> Floats
     """For each sample, 1 if it is misclassified and 0 if not, or the squared error."""
     predicted = predictions(predictor, scores)
     if predictor.classes is None:
-        return np.square(predicted - labels, dtype=np.float64)
+        return np.asarray(np.square(predicted - labels, dtype=np.float64))
     truth = labels == predictor.classes[0] if len(predictor.classes) == 1 else labels
     return np.asarray(predicted != truth, dtype=np.float64)
 

@@ -76,7 +76,9 @@ def batch_gradients(
     by_atom = dictionary_gradient(
         samples, model.dictionary, encoder.gram, codes, by_code, damping, reconstruction
     )
-    return Gradients(loss, by_atom, (codes.T @ loss.gradient).T, loss.gradient.sum(axis=0))
+    return Gradients(
+        loss, by_atom, np.asarray(codes.T @ loss.gradient).T, loss.gradient.sum(axis=0)
+    )
 
 
 def train(
@@ -130,7 +132,8 @@ class _Adam:
         self.mean += gradient
         self.square = 0.99 * self.square + 0.01 * square
         size = np.sqrt(self.square / (1 - 0.99**self.steps)) + 1e-100
-        return np.multiply(self.mean, 0.1 * length / size, out=gradient)
+        np.multiply(self.mean, 0.1 * length / size, out=gradient)
+        return gradient
 
 
 class _Learner:

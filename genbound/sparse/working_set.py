@@ -36,7 +36,7 @@ def _solve_row(problem: Problem, row: Rows) -> Solved:
         correlations[chosen] = -np.inf
         terms = longest * (norm + longest * abs(solved.data).sum())
         doubt = (TOLERANCE + sum(atoms.shape) * EPSILON) * terms
-        waiting = np.count_nonzero(correlations > problem.l1 - doubt)
+        waiting = int(np.count_nonzero(correlations > problem.l1 - doubt))
         if not waiting:
             return solved._replace(indices=support.astype(np.int32))
         # A few atoms that nearly violate come too, which often saves a round.
@@ -47,7 +47,7 @@ def _solve_row(problem: Problem, row: Rows) -> Solved:
 def _correlations(atoms: Floats, residual: Floats) -> Floats:
     out = np.empty((1, len(atoms)))
     multiply_one(residual[None], atoms, out)
-    return np.abs(out[0])
+    return np.abs(out).ravel()
 
 
 def _largest(values: Floats, count: int) -> NDArray[np.intp]:

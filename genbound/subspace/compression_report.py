@@ -9,6 +9,7 @@ from genbound.arrays import Vector
 from genbound.catalogue import bound
 from genbound.monte_carlo import trial_generator
 from genbound.numerics import round_up
+from genbound.quoting import quote
 from genbound.results import Bound, Condition
 from genbound.subspace.compression import CompressModelRequest, CompressModelResult, Privacy
 from genbound.subspace.diagnostics import (
@@ -91,7 +92,7 @@ def _privacy(request: CompressModelRequest, n: int | None) -> Privacy:
     rate = request.false_positive_rate
     return Privacy(
         holds=True,
-        statement=f"{drawn} at most {cmi:.4g} nats about membership{empty}; k releases cost k "
+        statement=f"{drawn} at most {quote(cmi)} nats about membership{empty}; k releases cost k "
         f"times the CMI. {only_public}",
         cmi=cmi,
         membership=bound("membership", n=n, cmi=cmi, false_positive_rate=rate) if n else None,

@@ -94,7 +94,8 @@ def _figure(found: GapBound) -> BoundFigure:
 
 
 def _lossless(setup: Setup, last: Epoch, figures: Figures) -> Bound:
-    low, high = last.published.interval or [None, None]
+    ends: list[Any] = last.published.interval or [None, None]
+    low, high = ends
     return Bound(
         status="estimated",
         **last.sharper.model_dump(),

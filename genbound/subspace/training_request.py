@@ -101,7 +101,9 @@ class SubspaceTrainRequest(Model):
     trials: Annotated[Count, Field(le=100_000)] = Field(
         20, description="Independent runs, each with its own rows, subspace, batches and noise."
     )
-    delta: Delta = Field(0.05, description="Intervals have the approximate level 1 − delta.")
+    delta: Annotated[Delta, Field(ge=1e-300)] = Field(
+        0.05, description="Intervals have the approximate level 1 − delta."
+    )
     seed: Seed = 0
 
 

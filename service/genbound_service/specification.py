@@ -11,7 +11,7 @@ from pydantic import create_model
 
 from genbound import catalogue
 from genbound.builtin_data import DIGITS
-from genbound.errors import Forbidden, Problem, TooMany, Unauthorized, Unavailable
+from genbound.errors import Forbidden, GenboundError, Problem, TooMany, Unauthorized, Unavailable
 from genbound.files import ReadOptions
 from genbound.operation import Operation
 from genbound.resources import Job
@@ -153,9 +153,8 @@ def _complete(described: dict[str, Any], route: _Route) -> None:
             content[kind] = {"schema": {"type": "string", **binary}}
         success["content"] = content
     guards = [] if endpoint.public else [Unauthorized, TooMany]
-    for error in sorted(
-        {*endpoint.errors, *guards, Forbidden, Unavailable}, key=lambda e: e.status
-    ):
+    errors: list[type[GenboundError]] = [*endpoint.errors, *guards, Forbidden, Unavailable]
+    for error in sorted(errors, key=lambda error: error.status):
         content = {PROBLEM_MEDIA_TYPE: {"schema": schema}}
         responses[str(error.status)] = {"description": error.title, "content": content}
     if not endpoint.public:

@@ -37,7 +37,7 @@ SGLD = {"epochs": 10, "batch_size": 100, "step_size": 0.1, "noise": 0.05, "gradi
 def test_reference_value(name, fields, value, published):
     answer = genbound.bound(name, **fields)
     assert answer.value == pytest.approx(value, rel=1e-10)
-    assert answer.published == pytest.approx(published, rel=1e-9)
+    assert answer.published == (published and pytest.approx(published, rel=1e-9))
 
 
 def test_one_run_audit_matches_its_paper():

@@ -16,16 +16,19 @@ from tests.bounds.draws import requests
 every_bound = pytest.mark.parametrize("name", names("bounds"))
 
 
+def near(expected, relative, absolute=0):
+    is_number = isinstance(expected, float)
+    return pytest.approx(expected, rel=relative, abs=absolute) if is_number else expected
+
+
 def assert_rows_are_single_requests(name, table):
     for row in range(table.points):
         point = {field: column[row] for field, column in table.grid.items()}
         single = genbound.bound(name, **table.fixed, **point)
         for field in ("status", "value", "published", "confidence", "vacuous"):
-            assert getattr(table, field)[row] == pytest.approx(
-                getattr(single, field), rel=1e-13, abs=0
-            )
+            assert getattr(table, field)[row] == near(getattr(single, field), 1e-13)
         terms = {term: column[row] for term, column in table.terms.items()}
-        assert terms == pytest.approx(single.terms, rel=1e-9)
+        assert terms == {term: near(figure, 1e-9, 1e-12) for term, figure in single.terms.items()}
         others = {other: c[row] for other, c in table.alternatives.items() if c[row] is not None}
         assert others == pytest.approx({each.name: each.value for each in single.alternatives})
         failed = [each.name for each in single.conditions if each.holds is False]

@@ -84,7 +84,7 @@ def test_requests_that_differ_only_in_what_they_report_share_one_draw():
 
 
 def test_the_key_of_a_release_is_frozen_since_a_new_key_would_draw_again():
-    assert key() == "KEY"
+    assert key() == "1c37d69293ab71872f84519d694a2a2e"
 
 
 def test_a_reproducible_draw_repeats_and_claims_no_privacy():

@@ -131,7 +131,7 @@ scales = st.sampled_from([5e-324, 1e-160, 1e-6, 0.3, 2.0, 1e6])
             "schedule": st.just("cosine"),
             "noise_schedule": st.just("langevin"),
             "normalize": st.just(False),
-            "delta": st.sampled_from([5e-324, 1 - 1e-16]),
+            "delta": st.sampled_from([1e-300, 1 - 1e-16]),
         },
     ),
     st.sampled_from([0, 1e-300, 1, 1e5]),

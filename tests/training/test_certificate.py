@@ -42,7 +42,7 @@ def test_nothing_about_the_split_off_rows_reaches_the_model(task):
     before = quick(train=TRAIN, task=task, validation_share=0.2)
     rows = before.test_rows.dense(None)
     changed = {name: part.copy() for name, part in TRAIN.items()}
-    changed["x"][rows] *= -100
+    changed["x"][rows] *= 100 if task == "binary" else -100
     changed["y"][rows] = 1 - changed["y"][rows] if task == "binary" else 9
     after = quick(train=changed, task=task, validation_share=0.2)
     assert len(set(rows)) == 40

@@ -51,11 +51,12 @@ def test_one_label_against_the_rest_may_be_text():
 def test_a_regression_answers_in_the_units_of_its_targets():
     def data(seed):
         rows = np.random.default_rng(seed).normal(size=(600, 3))
-        return {"x": rows, "y": 1000 + 50 * abs(rows[:, 0]) / np.linalg.norm(rows, axis=1)}
+        # An odd function, since negating a sample negates its code.
+        return {"x": rows, "y": 1000 + 50 * (rows[:, 0] / np.linalg.norm(rows, axis=1)) ** 3}
 
     result = quick(train=data(0), test=data(1), atoms=20, epochs=60)
     assert result.task == "regression"
-    assert result.baseline_error == pytest.approx(50**2 / 12, rel=0.15)
+    assert result.baseline_error == pytest.approx(50**2 / 7, rel=0.15)
     assert result.test_error < result.baseline_error / 3
     assert result.learning_curve.error[-1] == pytest.approx(result.train_error, rel=0.3)
 

@@ -16,7 +16,7 @@ def as_problem(error: Exception, **facts: Any) -> GenboundError:
             "GENBOUND_MAX_MEMORY_BYTES raised"
         )
     if isinstance(error, OSError):
-        log("store failed", level="error", reason=str(error), **facts)
+        log("store failed", "error", reason=str(error), **facts)
         return Unavailable(f"the store failed ({error.strerror or 'no answer'}); try again later")
-    log("internal error", level="error", error=error, **facts)
+    log("internal error", "error", error=error, **facts)
     return GenboundError(f"a fault in genbound ({type(error).__name__}); the log has the details")

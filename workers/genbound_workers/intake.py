@@ -59,7 +59,7 @@ def _check_cost(cost: Cost, limits: Settings) -> None:
         raise InvalidInput(
             "body",
             f"the work is estimated at {cost.core_seconds:.3g} core-seconds, past the limit of "
-            f"{limits.max_core_seconds:.3g}; ask for less, or have GENBOUND_MAX_CORE_SECONDS raised",
+            f"{limits.max_core_seconds:g}; ask for less, or have GENBOUND_MAX_CORE_SECONDS raised",
         )
     if not cost.peak_bytes <= limits.max_memory_bytes - _RESTING_BYTES:
         raise InvalidInput(

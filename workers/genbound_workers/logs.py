@@ -34,5 +34,5 @@ def start_logging() -> None:
     _logger.setLevel(logging.INFO)
 
 
-def log(event: str, level: str = "info", error: BaseException | None = None, **facts: Any) -> None:
+def log(event: str, level: str = "info", /, error: Any = None, **facts: Any) -> None:
     _logger.log(_LEVELS[level.upper()], event, exc_info=error, extra={"facts": facts})

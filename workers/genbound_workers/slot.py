@@ -42,7 +42,7 @@ class Slot:
                 try:
                     await self._next_step()
                 except Exception as error:
-                    log("slot paused", level="warning", reason=str(as_problem(error)))
+                    log("slot paused", "warning", reason=str(as_problem(error)))
                     await asyncio.sleep(1)
         finally:
             self.child.kill()
@@ -123,5 +123,5 @@ class Slot:
                 tries.reason = reason or tries.reason
 
         facts = {"job": task.run.job, "step": task.step, "reason": reason or None}
-        log("step handed back", level="warning" if reason else "info", **facts)
+        log("step handed back", "warning" if reason else "info", **facts)
         await asyncio.to_thread(write)

@@ -23,7 +23,7 @@ async def check_alive(call: Call) -> Response:
 
 @endpoints.at("GET /readyz", answer=Health, public=True)
 async def check_ready(call: Call) -> Response:
-    """Say whether a job could run now: the store takes writes, the queue is up, a worker is warm."""
+    """Say whether a job could run: the store takes writes, the queue is up, a worker is warm."""
     gateway = call.gateway
     if gateway.stopping.is_set():
         raise Unavailable("the gateway is shutting down")

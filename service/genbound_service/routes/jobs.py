@@ -70,7 +70,7 @@ async def run(call: Call) -> Response:
 async def list_jobs(call: Call) -> Response:
     """List your jobs, newest first."""
     query, gateway = call.query(JobsQuery), call.gateway
-    stored = [query.state if query.state in ENDED_STATES else "queued"]
+    stored: list[str] = [query.state if query.state in ENDED_STATES else "queued"]
     snapshots = gateway.store.jobs(call.owner).newest_first(
         stored if query.state else ["queued", *ENDED_STATES], query.experiment, query.cursor or ""
     )

@@ -80,7 +80,9 @@ function uploader(name, schema, input) {
 
 export function buildForm(entry) {
   const { properties, required = [] } = entry.schema;
-  const fields = Object.entries(properties).map(([name, schema]) => {
+  const isRequired = ([name]) => required.includes(name);
+  const ordered = Object.entries(properties).sort((a, b) => isRequired(b) - isRequired(a));
+  const fields = ordered.map(([name, schema]) => {
     const input = control(name, schema, entry.example[name]);
     const node = el(input.tagName === "TEXTAREA" ? "div.field.wide" : "div.field", {},
       el("label", { htmlFor: input.id }, name), input,

@@ -10,10 +10,13 @@ import { follow } from "./jobs.js";
 async function curve(entry, fields) {
   const { grid } = entry.sweep_example;
   const [name] = Object.keys(grid);
+  const held = Object.entries(fields).filter(([each]) => !(each in grid))
+    .map(([each, value]) => `${each} = ${JSON.stringify(value).slice(0, 40)}`).join(", ") || "the defaults";
   const draw = (axes) => plot(`v1/bounds/${entry.name}/sweep?format=svg`, `The bound against ${name}`,
     { json: { fixed: fields, grid: axes } });
   return draw(grid)
     .catch(() => draw({ [name]: { start: fields[name], stop: 100 * fields[name], log: true } }))
+    .then((figure) => fill(figure, ...figure.children, el("figcaption.quiet", {}, `Held fixed: ${held}.`)))
     .catch(() => "");
 }
 

@@ -51,7 +51,7 @@ class Census(NamedTuple):
 
 
 class Queue(ABC):
-    """No method raises when the queue is down: recovery from the store makes up for what is lost."""
+    """No method raises when the queue is down: recovery from the store makes up for the loss."""
 
     def __init__(self) -> None:
         self.listeners: list[Callable[[Ended], None]] = []

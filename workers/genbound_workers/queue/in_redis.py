@@ -72,7 +72,7 @@ class RedisQueue(Queue):
 
     def _went_down(self, error: Exception) -> None:
         if self._steady_from != math.inf:
-            log("redis unreachable", level="warning", reason=str(error) or type(error).__name__)
+            log("redis unreachable", "warning", reason=str(error) or type(error).__name__)
         self._up, self._steady_from = False, math.inf
 
     @property

@@ -99,7 +99,7 @@ class Datasets:
                 yield DatasetInfo(id=dataset, arrays={})
 
     def save_upload(self, upload: Upload, filename: str) -> DatasetInfo:
-        """Store a file's arrays. The same content keeps its first files, unless they are damaged."""
+        """Store a file's arrays. The same content keeps its first files, unless damaged."""
         infos = {name: describe(values) for name, values in upload.arrays.items()}
         info = DatasetInfo(
             id=dataset_id(infos),

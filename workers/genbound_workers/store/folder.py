@@ -8,9 +8,6 @@ from pathlib import Path
 
 from genbound_workers.store.blobs import Entry, Piece
 
-# ruff: noqa: PTH
-# A poll costs a few system calls, and building Path objects would double that.
-
 
 class Folder:
     remote = False
