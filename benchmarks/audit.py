@@ -130,7 +130,7 @@ def _linear(data: Path) -> Comparison:
         baseline,
         bool(abs(np.mean(errors) - noise.train_error) < 4 * np.std(errors) / draws**0.5),
         2,
-        note=f"training error {result.empirical_risk:.3f}, certificate {result.certificate.value:.3f}",
+        note=f"error {result.empirical_risk:.3f}, certificate {result.certificate.value:.3f}",
     )
 
 

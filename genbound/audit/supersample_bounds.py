@@ -1,9 +1,9 @@
 """The six supersample bounds, with their conditions, intervals and noise floors."""
 
 import math
-from typing import Any
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 

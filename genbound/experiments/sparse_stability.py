@@ -138,7 +138,7 @@ def _change(found: Part) -> Change:
 
 
 def _describe_radii(found: Part) -> str:
-    median = {name: quote(np.median(found[name]), 'lower', 3) for name in RADII if name in found}
+    median = {name: quote(np.median(found[name]), "lower", 3) for name in RADII if name in found}
     text = (
         f"At the median, a code of {np.median(found['sparsity']):g} atoms stays within a set of "
         f"{np.median(found['allowed_count']):g} while the dictionary changes by "

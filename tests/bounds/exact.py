@@ -1,5 +1,7 @@
 """The special functions behind the bounds, in 60 digits and by other methods than the product's."""
 
+from itertools import pairwise
+
 import mpmath
 import numpy as np
 
@@ -18,7 +20,7 @@ def kl(q, p):
 
 
 def largest(holds, low, high):
-    """The last point of [low, high] at which `holds` does, to 21 digits of its distance from low."""
+    """The last point of [low, high] at which `holds` does, to 21 digits of its offset."""
     if high <= low or holds(high):
         return high
     near, far = mpf("1e-330"), high - low
@@ -33,9 +35,9 @@ def kl_upper(mean, budget):
 
 
 def _decaying_mass(log_density, start, scale):
-    """The integral of a log-concave density from `start` outwards; `scale` carries the direction."""
+    """The integral of a log-concave density from `start` outwards; `scale` gives the direction."""
     total = 0
-    for left, right in zip(_PANELS, _PANELS[1:], strict=False):
+    for left, right in pairwise(_PANELS):
         half = mpf(right - left) / 2
         total += half * sum(
             w * exp(log_density(start + scale * (left + half * (1 + x)))) for x, w in _RULE

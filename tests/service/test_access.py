@@ -1,0 +1,98 @@
+import subprocess
+
+import pytest
+
+from tests import jobs
+from tests.cluster import COMMAND, Cluster, clean_environment
+
+KEYS = "ada:first-secret, ada:second-secret,bob:third-secret"
+ADA, ROTATED, BOB = ({"authorization": f"Bearer {n}-secret"} for n in ("first", "second", "third"))
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("keyed")) as cluster:
+        yield cluster.service("redis", variables={"GENBOUND_API_KEYS": KEYS})
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "localhost:8000"}, 200),
+        ({"host": "[::1]:8000", "origin": "http://[::1]:8000"}, 200),
+        ({"host": "example.com"}, 403),
+        ({"host": "localhost.example.com"}, 403),
+        ({"host": "example.com@localhost"}, 403),
+        ({"host": "["}, 403),
+        ({"origin": "https://example.com"}, 403),
+        ({"origin": "http://localhost:1"}, 403),
+        ({"origin": "null"}, 403),
+    ],
+)
+def test_without_keys_only_this_machines_own_pages_get_in(embedded, headers, status):
+    assert embedded.http.get("/v1/jobs", headers=headers).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("options", "keys", "words"),
+    [
+        (["--host", "0.0.0.0"], "", "GENBOUND_API_KEYS"),
+        ([], "a-lone-secret", "name:secret"),
+        ([], "../up:a-lone-secret", "name:secret"),
+        ([], "a:a-lone-secret,b:a-lone-secret", "repeats"),
+        ([], ",", "no key"),
+    ],
+)
+def test_an_unsafe_setting_stops_the_start(tmp_path, options, keys, words):
+    variables = clean_environment(GENBOUND_API_KEYS=keys, GENBOUND_DATA_DIR=str(tmp_path))
+    ended = subprocess.run(
+        [COMMAND, "serve", "--port=0", *options], env=variables, capture_output=True, text=True
+    )
+    assert (ended.returncode, words in ended.stderr) == (1, True)
+    assert "a-lone-secret" not in ended.stderr
+
+
+def test_every_route_with_data_needs_a_key(keyed):
+    paths = keyed.http.get("/openapi.json").json()["paths"]
+    for path in set(paths) - {"/healthz", "/readyz"}:
+        for method in paths[path]:
+            for headers in ({}, {"authorization": "Bearer ada:first-secret"}):
+                assert keyed.http.request(method, path, headers=headers).status_code == 401
+
+
+def test_owners_share_nothing_and_secrets_rotate(keyed):
+    table = {"file": ("t.csv", b"a,b\n0.125,7.75\n")}
+    dataset = keyed.http.post("/v1/datasets", files=table, headers=ADA).json()["id"]
+    job = keyed.submit(*jobs.quick(), wait=60, **ADA)
+    held = job["result"]["codes"]["dataset"]
+    for method, path in [
+        ("GET", f"/v1/jobs/{job['id']}"),
+        ("POST", f"/v1/jobs/{job['id']}/cancel"),
+        ("PUT", f"/v1/jobs/{job['id']}/pin"),
+        ("DELETE", f"/v1/jobs/{job['id']}"),
+        *((verb, f"/v1/datasets/{each}") for verb in ("GET", "DELETE") for each in (dataset, held)),
+        ("GET", f"/v1/datasets/{dataset}/arrays/x"),
+    ]:
+        assert keyed.http.request(method, path, headers=BOB).status_code == 404
+    assert keyed.http.get("/v1/jobs", headers=BOB).json()["jobs"] == []
+    assert dataset not in keyed.http.get("/v1/datasets", headers=BOB).text
+    name, fields = jobs.quick()
+    borrowing = fields | {"samples": {"dataset": dataset}}
+    assert (
+        keyed.http.post(f"/v1/experiments/{name}", json=borrowing, headers=BOB).status_code == 422
+    )
+    own = keyed.submit(name, fields, wait=60, **BOB)
+    assert (own["cached"], own["id"] == job["id"]) == (False, False)
+    assert keyed.submit(name, fields, **ROTATED)["cached"]
+
+
+def test_logs_name_jobs_and_hold_no_keys_or_data(keyed):
+    table = {"file": ("patients.csv", b"a,diagnosis\n0.987654,confidential\n")}
+    keyed.http.post("/v1/datasets", files=table, headers=ADA)
+    keyed.http.post("/v1/datasets", files=table, data={"label": "diagnosis"}, headers=ADA)
+    keyed.http.get("/v1/jobs", headers={"authorization": "Bearer wrong-secret"})
+    job = keyed.submit(*jobs.quick(0.987654), wait=60, **ADA)
+    assert job["id"] in [event["job"] for event in keyed.events("job accepted")]
+    logs = "".join(path.read_text() for path in keyed.log.parent.glob("[sw]*.log"))
+    for private in ("secret", "987654", "confidential", "patients"):
+        assert private not in logs

@@ -1,0 +1,165 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.sparse import load_npz
+
+import genbound
+from genbound.catalogue import find_experiment, names
+from tests import jobs
+from tests.cluster import until
+from tests.solver.optimality import random_problem, violation
+
+
+def upload(service, **arrays):
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    response = service.http.post("/v1/datasets", files={"file": ("data.npz", file)})
+    assert response.status_code == 201, response.text
+    return response.json()["id"]
+
+
+def download(service, reference, format):
+    path = "/v1/datasets/{dataset}/arrays/{array}".format(**reference)
+    return service.http.get(path, params={"format": format})
+
+
+def test_upload_submit_poll_download_and_hit_the_cache(service):
+    samples, dictionary = random_problem(3000, 60, 40)
+    dataset = upload(service, x=samples, atoms=dictionary)
+    fields = {"samples": {"dataset": dataset}, "dictionary": {"dataset": dataset, "array": "atoms"}}
+    accepted = service.http.post("/v1/experiments/sparse-encode", json=fields | {"l1": 0.1})
+    assert (accepted.status_code, accepted.json()["cached"]) == (202, False)
+    job = until(
+        lambda: (now := service.http.get(accepted.headers["location"]).json())["done"] and now
+    )
+    assert (job["state"], job["progress"], job["error"]) == ("succeeded", 1, None)
+    codes = load_npz(io.BytesIO(download(service, job["result"]["codes"], "npz").content))
+    assert violation(samples, dictionary, codes, 0.1).max() <= job["result"]["optimality"] < 1e-9
+    assert download(service, job["result"]["codes"], "json").json() == codes.toarray().tolist()
+
+    inline = {"l2": 0, "l1": 0.1, "dictionary": dictionary.tolist(), "samples": samples.tolist()}
+    for same in (fields | {"l1": 0.1}, inline):
+        again = service.http.post("/v1/experiments/sparse-encode", json=same)
+        assert (again.status_code, again.json()) == (200, job | {"cached": True})
+
+
+def test_a_large_inline_request_runs_and_its_result_feeds_the_next_job(service):
+    samples, _ = random_problem(400, 1, 30, seed=5)
+    fields = {"samples": samples.tolist(), "l1": 0.1}
+    learned = service.result(service.submit("dictionary-learn", fields | {"atoms": 8}))
+    encode = service.submit("sparse-encode", fields | {"dictionary": learned["dictionary"]})
+    assert service.result(encode)["objective"] == pytest.approx(learned["objective"])
+
+
+@pytest.mark.parametrize("name", names("experiments"))
+def test_every_example_gives_the_librarys_result_and_draws_its_plots(service, name):
+    operation = find_experiment(name)
+    job = service.submit(name, operation.example, wait=200)
+    assert job["state"] == "succeeded", job
+    result = operation.result.parse(job["result"])
+    assert result.summary == genbound.run(name, **operation.example).summary
+    assert job["plots"] == list(result.plots())
+    for plot in job["plots"][:1]:
+        path = f"/v1/jobs/{job['id']}/plots/{plot}"
+        assert b"<svg" in service.http.get(path).content
+        assert service.http.get(path, params={"format": "png"}).content.startswith(b"\x89PNG")
+
+
+def test_shards_give_the_result_of_one_process(service):
+    name, fields = jobs.sharded(1)
+    operation = find_experiment(name)
+    assert len(operation.run.plan(operation.request.parse(fields))) > 1
+    found = operation.result.parse(service.result(service.submit(name, fields)))
+    assert found.compressed.recall == genbound.run(name, **fields).compressed.recall
+
+
+def test_progress_cancel_and_restart(service):
+    job = service.submit(*jobs.slow(60), wait=0.1)
+    running = service.started(job)
+    assert (running["state"], running["done"]) == ("running", False)
+    until(lambda: service.poll(job)["progress"] > running["progress"])
+    assert service.submit(*jobs.slow(60))["created_at"] == job["created_at"]
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(service.poll, job, wait=100)
+        assert service.http.post(f"/v1/jobs/{job['id']}/cancel").json()["state"] == "cancelled"
+        assert waiting.result(10)["state"] == "cancelled"
+    restarted = service.submit(*jobs.slow(60))
+    assert (restarted["id"], restarted["done"]) == (job["id"], False)
+    assert service.http.delete(f"/v1/jobs/{job['id']}").status_code == 204
+    assert service.http.get(f"/v1/jobs/{job['id']}").status_code == 404
+
+
+def test_cancelling_an_ended_job_changes_nothing(service):
+    job = service.submit(*jobs.quick(1), wait=60)
+    assert service.http.post(f"/v1/jobs/{job['id']}/cancel").json() == job
+
+
+def test_deleting_a_job_removes_its_arrays_and_its_cache_entry(service):
+    job = service.submit(*jobs.quick(2), wait=60)
+    service.http.delete(f"/v1/jobs/{job['id']}")
+    assert download(service, job["result"]["codes"], "json").status_code == 404
+    again = service.submit(*jobs.quick(2), wait=60)
+    assert (again["cached"], again["result"]) == (False, job["result"])
+
+
+def test_a_data_set_cannot_be_deleted_while_a_job_needs_it(service):
+    dataset = upload(service, x=np.random.default_rng(9).random((600, 30)))
+    name, fields = jobs.slow(60)
+    fields |= {"samples": {"dataset": dataset}}
+    job = service.submit(name, fields)
+    refusal = service.http.delete(f"/v1/datasets/{dataset}")
+    assert (refusal.status_code, job["id"] in refusal.json()["detail"]) == (409, True)
+    service.http.post(f"/v1/jobs/{job['id']}/cancel")
+    assert service.http.delete(f"/v1/datasets/{dataset}").status_code == 204
+    assert dataset not in service.http.get("/v1/datasets").text
+    assert service.http.post(f"/v1/experiments/{name}", json=fields).status_code == 422
+
+
+def test_a_fault_found_while_running_is_the_jobs_error(service):
+    fields = {"samples": [[0.3, 1.0]], "dictionary": [[1, 0], [1, 1e-11]], "l1": 1e-30}
+    job = service.submit("sparse-encode", fields, wait=60)
+    assert (job["state"], job["result"], job["error"]["status"]) == ("failed", None, 422)
+    assert "row 0" in job["error"]["detail"]
+
+
+@pytest.mark.parametrize("mode", ["embedded", "redis"])
+def test_listing_is_newest_first_filtered_and_paged(cluster, mode):
+    service = cluster.service(mode)
+    done = [service.submit(*jobs.quick(seed), wait=60)["id"] for seed in range(5)]
+    running = service.started(service.submit(*jobs.slow(60)))["id"]
+    queued = service.submit(*jobs.slow(61))["id"]
+
+    def listed(**query):
+        page = service.http.get("/v1/jobs", params=query | {"limit": 2}).json()
+        rest = listed(**query | {"cursor": page["next_cursor"]}) if page["next_cursor"] else []
+        return [job["id"] for job in page["jobs"]] + rest
+
+    assert listed() == [queued, running, *done[::-1]]
+    assert listed(state="succeeded") == listed(experiment="sparse-encode") == done[::-1]
+    assert (listed(state="running"), listed(state="queued")) == ([running], [queued])
+    assert listed(state="failed") == []
+
+
+@pytest.mark.parametrize("mode", ["embedded", "redis"])
+def test_a_short_job_does_not_wait_for_another_jobs_shards(cluster, mode):
+    service = cluster.service(mode)
+    name, fields = jobs.sharded(100)
+    large = service.started(service.submit(name, fields))
+    assert service.submit(*jobs.quick(), wait=100)["state"] == "succeeded"
+    assert service.poll(large)["progress"] < 0.1
+
+
+def test_a_secret_release_is_drawn_once_even_if_its_job_is_deleted(service):
+    fields = {"weights": [0.5, -0.25, 0.1], "radius": 2, "subspace": 3}
+    first = service.submit("compress-model", fields, wait=100)
+    assert first["expires_at"] is None
+
+    def drawn(job):
+        return download(service, job["result"]["public"]["compressed"], "json").json()
+
+    secret = drawn(first)
+    service.http.delete(f"/v1/jobs/{first['id']}")
+    assert drawn(service.submit("compress-model", fields | {"n": 50}, wait=100)) == secret
+    assert drawn(service.submit("compress-model", fields | {"release": "b"}, wait=100)) != secret

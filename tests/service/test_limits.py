@@ -1,0 +1,126 @@
+import gzip
+import io
+import resource
+import time
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from scipy.sparse import csr_array, save_npz
+
+from tests import jobs
+from tests.cluster import Cluster, until
+
+
+@pytest.fixture(scope="module")
+def narrow(tmp_path_factory):
+    """Small limits, in processes that may hold 1 GB."""
+    limits = {"max_json_bytes": 10**5, "max_upload_bytes": 3 * 10**6, "max_array_bytes": 10**6}
+    limits |= {"max_unpacked_bytes": 10**7, "max_storage_bytes": 4 * 10**6, "max_nesting": 5}
+    limits |= {"max_unfinished_jobs": 2, "max_core_seconds": 1000, "max_memory_bytes": 10**9}
+    with Cluster(tmp_path_factory.mktemp("narrow")) as cluster:
+        service = cluster.service("embedded", **limits)
+        resource.prlimit(service.process.pid, resource.RLIMIT_DATA, (10**9, 10**9))
+        yield service
+
+
+def upload(service, content):
+    return service.http.post("/v1/datasets", files={"file": ("file", content)})
+
+
+def npy(values):
+    file = io.BytesIO()
+    np.save(file, values)
+    return file.getvalue()
+
+
+def test_a_large_body_is_refused_whether_or_not_it_declares_its_size(narrow):
+    for content in (b" " * 200_000, iter([b" " * 1000] * 200)):
+        assert narrow.http.post("/v1/bounds/cmi", content=content).status_code == 413
+    assert upload(narrow, bytes(4 * 10**6)).status_code == 413
+
+
+def test_nesting_counts_brackets_outside_strings_only(narrow):
+    def detail(body):
+        return narrow.http.post("/v1/bounds/cmi", content=body).json()["detail"]
+
+    assert "nests deeper" in detail(b'{"n": [[[[[1]]]]]}')
+    assert "nests deeper" not in detail(b'{"n": "\\"[[[[[[", "cmi": [[1], [2], [3], [4], [5]]}')
+
+
+def test_what_unpacks_past_a_limit_is_refused(narrow):
+    bomb = gzip.compress(b"0,0\n" * 2_500_000) * 150
+    assert "unpacks" in upload(narrow, bomb).json()["detail"]
+    assert upload(narrow, npy(np.ones((500, 500)))).status_code == 413
+
+
+def test_a_sparse_array_is_not_written_densely_past_the_limit(narrow):
+    file = io.BytesIO()
+    save_npz(file, csr_array(([1.0], ([0], [0])), shape=(1000, 100_000)))
+    path = upload(narrow, file).headers["location"] + "/arrays/x"
+    assert narrow.http.get(path).status_code == 413
+    assert narrow.http.get(path, params={"format": "npz"}).status_code == 200
+
+
+def test_a_full_queue_refuses_new_work_but_still_answers_known_work(narrow):
+    narrow.submit(*jobs.quick(), wait=60)
+    held = [narrow.submit(*jobs.slow(60, seed)) for seed in range(2)]
+    name, fields = jobs.quick(1)
+    refusal = narrow.http.post(f"/v1/experiments/{name}", json=fields)
+    assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
+    assert narrow.submit(name, jobs.quick()[1] | {"l2": 0})["cached"]
+    for job in held:
+        narrow.http.delete(f"/v1/jobs/{job['id']}")
+    assert narrow.submit(name, fields, wait=60)["done"]
+
+
+def test_storage_is_limited_by_what_files_unpack_to_and_deleting_frees_it(narrow):
+    answers = [upload(narrow, gzip.compress(npy(np.full(120_000, 1.0 * n)))) for n in range(5)]
+    assert [each.status_code for each in answers] == [201] * 4 + [413]
+    for each in answers[:4]:
+        narrow.http.delete(each.headers["location"])
+    assert upload(narrow, npy(np.ones(120_000))).status_code == 201
+
+
+def test_the_rate_is_limited_for_each_owner(cluster):
+    keys = {"GENBOUND_API_KEYS": "a:one,b:two"}
+    service = cluster.serve(keys, max_requests_per_second=0.01).alive()
+    statuses = [
+        service.http.get("/v1/jobs", headers={"authorization": f"Bearer {key}"}).status_code
+        for key in ("one", "one", "two")
+    ]
+    assert statuses == [200, 429, 200]
+
+
+def test_results_expire_but_uploads_models_and_pinned_results_stay(cluster):
+    service = cluster.service("embedded", result_seconds=2, sweep_seconds=0.2)
+    dataset = upload(service, npy(np.eye(2))).headers["location"]
+    training = {"train": jobs.DIGITS, "positive_label": 4, "atoms": 4, "epochs": 1}
+    model = service.submit("sparse-train", training, wait=200)
+    pinned = service.http.put(f"/v1/jobs/{service.submit(*jobs.quick(1))['id']}/pin").json()
+    plain = service.submit(*jobs.quick(2), wait=60)
+    assert (model["expires_at"], service.poll(pinned)["expires_at"]) == (None, None)
+    assert plain["expires_at"] > plain["finished_at"]
+    until(lambda: service.status(f"/v1/datasets/{plain['result']['codes']['dataset']}") == 404)
+    assert service.status(f"/v1/jobs/{plain['id']}") == 404
+    assert service.status(dataset) == 200
+    assert service.status(f"/v1/datasets/{service.result(model)['model']['dataset']}") == 200
+    assert service.http.delete(f"/v1/jobs/{pinned['id']}/pin").json()["expires_at"]
+    assert not service.submit(*jobs.quick(2), wait=60)["cached"]
+
+
+def test_metrics_count_what_happened(cluster):
+    service = cluster.service("redis")
+    for _ in range(3):
+        service.submit(*jobs.quick(), wait=60)
+    failing = {"samples": [[0.3, 1.0]], "dictionary": [[1, 0], [1, 1e-11]], "l1": 1e-30}
+    service.submit("sparse-encode", failing, wait=60)
+    service.started(service.submit(*jobs.slow(60)))
+    service.submit(*jobs.quick(1))
+    time.sleep(0.1)
+    families = text_string_to_metric_families(service.http.get("/metrics").text)
+    figures = {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
+    assert figures["genbound_submissions_total", "sparse-encode", "cached"] == 2
+    assert figures["genbound_job_seconds_count", "sparse-encode", "failed"] == 1
+    assert figures["genbound_request_seconds_count", "run", "202"] == 2
+    assert figures["genbound_queue_depth",] == figures["genbound_worker_slots",] == 1
