@@ -37,6 +37,8 @@ def _kind(field: Mapping[str, Any]) -> str:
     if "$ref" in field:
         name = field["$ref"].rpartition("/")[2]
         return str(_NAMES.get(name, name))
+    if "dataset" in field.get("properties", ()):
+        return "array" if "array" in field["properties"] else "data set"
     if choices := field.get("enum") or ("const" in field and [field["const"]]):
         return ", ".join(map(str, choices))
     if field.get("type") == "array":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Form, Header, Path, Query, UploadFile
+from fastapi.openapi.models import Example
 from pydantic import create_model
 
 from genbound import catalogue
@@ -92,7 +93,12 @@ def _routes(endpoint: Endpoint) -> Iterator[_Route]:
             }
             yield _typed(endpoint, bound, endpoint.answer, *bodies[verb])
     else:
-        form = Annotated[UploadForm, Form(media_type="multipart/form-data")]
+        example = {
+            "table": Example(value={"file": "size,kind\n0.5,cat\n1.5,dog\n", "label": "kind"})
+        }
+        form = Annotated[
+            UploadForm, Form(media_type="multipart/form-data", openapi_examples=example)
+        ]
         summary, body = verb.replace("_", " ").capitalize(), verb == "upload_dataset" and form
         yield _Route(
             endpoint, endpoint.path, verb, summary, _words(endpoint), endpoint.answer, body

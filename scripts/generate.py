@@ -1,0 +1,76 @@
+"""Rewrites the generated files: `python -m scripts.generate`. A test fails when one is stale."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from genbound.catalogue import Family, describe, find_experiment, names
+from genbound.reference import field_rows
+from genbound_service import specification
+from genbound_workers.settings import Settings, WorkerSettings
+
+ROOT = Path(__file__).parents[1]
+_NOTICE = "<!-- Written by `python -m scripts.generate` from the declarations. -->"
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in lines)
+
+
+def _operations(family: Family) -> Iterator[str]:
+    entries = [describe(family, name) for name in names(family)]
+    yield f"# Reference: {family}"
+    yield (
+        f"`POST /v1/{family}/{{name}}` takes these fields. `genbound describe NAME` and "
+        f"`GET /v1/{family}` give the same, with an example."
+    )
+    yield _table(
+        ["Name", "What it gives"], ([f"[`{e.name}`](#{e.name})", e.title] for e in entries)
+    )
+    for entry in entries:
+        yield f"## {entry.name}"
+        yield entry.statement
+        yield "\n".join(f"- {line}" for line in [*entry.assumptions, f"Source: {entry.source}."])
+        rows = ([f"`{row.name}`", *row[1:]] for row in field_rows(entry.request_schema))
+        yield _table(["Field", "Type", "Default", "Meaning"], rows)
+        if family == "experiments":
+            schema = find_experiment(entry.name).result.model_json_schema(mode="serialization")
+            rows = ([f"`{row.name}`", row.kind, row.description] for row in field_rows(schema))
+            yield _table(["Result", "Type", "Meaning"], rows)
+
+
+def _settings() -> Iterator[str]:
+    shared = {setting.name for setting in fields(WorkerSettings)}
+    yield "# Reference: settings"
+    yield (
+        "Each is an option of `genbound serve`, such as `--max-json-bytes`, and a variable, such "
+        "as `GENBOUND_MAX_JSON_BYTES`. `GENBOUND_API_KEYS` is only a variable: see "
+        "[Operations](../operations.md#access)."
+    )
+    yield _table(
+        ["Setting", "Default", "Meaning", "Also of `genbound worker`"],
+        (
+            [
+                f"`{setting.name}`",
+                "the cores" if setting.name == "workers" else f"{setting.default}",
+                setting.metadata["help"],
+                "yes" * (setting.name in shared),
+            ]
+            for setting in fields(Settings)
+        ),
+    )
+
+
+def generated() -> dict[Path, bytes]:
+    pages = {family: _operations(family) for family in ("bounds", "experiments")}
+    return {ROOT / "openapi" / "openapi.json": specification.render()} | {
+        ROOT / "docs" / "reference" / f"{name}.md": "\n\n".join([_NOTICE, *parts]).encode() + b"\n"
+        for name, parts in (pages | {"settings": _settings()}).items()
+    }
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
