@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from pydantic import BaseModel, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import BaseModel, Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 from scipy.sparse import issparse
 
@@ -61,10 +61,11 @@ class _Referable:
         )
 
     @classmethod
-    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:
-        reference = handler(schema["json_schema_input_schema"])
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        # The handler itself would repeat the reference's schema in place, rather than name it.
+        reference = handler.generate_json_schema.generate_inner(schema["json_schema_input_schema"])
         if handler.mode == "serialization":
-            return reference
+            return {"allOf": [reference]}
         return {"anyOf": [reference, copy.deepcopy(cls.inline_schema)]}
 
 

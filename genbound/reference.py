@@ -30,15 +30,13 @@ def _default(schema: Mapping[str, Any], name: str) -> str:
 
 
 def _kind(field: Mapping[str, Any]) -> str:
-    if forms := field.get("anyOf") or field.get("oneOf"):
+    if forms := field.get("anyOf") or field.get("oneOf") or field.get("allOf"):
         kinds = dict.fromkeys(_kind(form) for form in forms if form.get("type") != "null")
         stored = [kind for kind in kinds if kind in ("array", "data set")]
         return " or ".join(stored or kinds)
     if "$ref" in field:
         name = field["$ref"].rpartition("/")[2]
         return str(_NAMES.get(name, name))
-    if "dataset" in field.get("properties", ()):
-        return "array" if "array" in field["properties"] else "data set"
     if choices := field.get("enum") or ("const" in field and [field["const"]]):
         return ", ".join(map(str, choices))
     if field.get("type") == "array":
@@ -48,5 +46,8 @@ def _kind(field: Mapping[str, Any]) -> str:
         for name, sign in _LIMITS.items()
         if name in field and abs(field[name]) != 2**53
     ]
-    kind = field.get("type", "any")
-    return f"{_NAMES.get(kind, kind)} {', '.join(limits)}".strip()
+    types = field.get("type", "any")
+    kind = " or ".join(
+        _NAMES.get(each, each) for each in ([types] if type(types) is str else types)
+    )
+    return f"{kind} {', '.join(limits)}".strip()

@@ -39,6 +39,10 @@ class Job(JobOutline, Generic[ResultT]):
     result: ResultT | None = Field(description="Null until the job succeeds.")
 
 
+class AnyJob(Job[dict[str, Any]]):
+    """A job of any experiment."""
+
+
 class JobPage(Displayed):
     jobs: list[JobOutline]
     next_cursor: str | None = Field(description="Pass it as `cursor`; null on the last page.")

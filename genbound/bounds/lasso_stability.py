@@ -41,7 +41,7 @@ ASSUMED = (
 )
 
 
-class StabilityRequest(BoundRequest):
+class LassoStabilityRequest(BoundRequest):
     perturbation: NonNegative = Field(
         description="ε: the operator norm of the dictionary's change."
     )
@@ -78,13 +78,13 @@ def _within(holds: Values, radius: Values) -> Check:
     return WITHIN_RADIUS.check(holds, cure)
 
 
-def _within_margin(request: StabilityRequest) -> Values:
+def _within_margin(request: LassoStabilityRequest) -> Values:
     """ε ≤ τ²λ/43. Lemma 13 needs only 30 there, so equality up to rounding is safely allowed."""
     tau: Values = request.margin
     return request.perturbation / tau / tau / request.l1 * MARGIN_CONSTANT <= round_up(1.0)
 
 
-def formula(request: StabilityRequest) -> Figures:
+def formula(request: LassoStabilityRequest) -> Figures:
     epsilon, l1, sparsity = request.perturbation, request.l1, request.sparsity
     mu = shared_incoherence(request.incoherence, epsilon)
     common = [
@@ -136,7 +136,7 @@ operation = BoundOperation(
     "(ε/μ)(√s/λ + 1) (Theorem 2). μ = (√μ_s − ε)² covers both dictionaries.",
     assumptions=statements(SMALL_L1, NO_RIDGE, STAYS_INCOHERENT, WITHIN_RADIUS, *ASSUMED),
     source=f"{SPARSE_PAPER}, Theorems 1 and 2",
-    request=StabilityRequest,
+    request=LassoStabilityRequest,
     formula=formula,
     example={"perturbation": 1e-7, "margin": 0.02, "l1": 0.1, "sparsity": 5, "incoherence": 0.5},
     example_grid={"perturbation": log_span(1e-9, 1e-2)},

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 
@@ -11,12 +11,11 @@ from genbound.catalogue import Family, find_experiment, names
 from genbound.client.exchange import Steps
 from genbound.client.transfers import Transfers, segment
 from genbound.errors import Conflict, from_problem
-from genbound.resources import CatalogueEntry, Health, Job, JobOutline, JobPage, State
+from genbound.resources import AnyJob, CatalogueEntry, Health, JobOutline, JobPage, State
 from genbound.results import Bound
 from genbound.solve import Solution
 from genbound.table import Table
 
-AnyJob: TypeAlias = Job[dict[str, Any]]
 _POLL_SECONDS = 1
 
 
@@ -89,7 +88,7 @@ class Calls(Transfers):
     def _wait(self, job: JobOutline | str, timeout: float | None = None) -> Steps[AnyJob]:
         """The job once it has ended in any way. It only polls, and never submits again."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        current = job if isinstance(job, Job) else (yield from self._job(job))
+        current = job if isinstance(job, AnyJob) else (yield from self._job(job))
         if current.done:
             return current
         bar = self._bar(current.experiment)

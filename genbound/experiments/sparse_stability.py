@@ -18,8 +18,8 @@ from genbound.sparse.margin_cost import (
     setup_seconds,
 )
 from genbound.sparse.model import LONGEST_UNIT_ROW
-from genbound.sparse.stability_request import StabilityRequest
-from genbound.sparse.stability_result import RADII, Change, StabilityResult
+from genbound.sparse.stability_request import SparseStabilityRequest
+from genbound.sparse.stability_result import RADII, Change, SparseStabilityResult
 
 _PER_SAMPLE = (
     *RADII,
@@ -33,13 +33,13 @@ _PER_SAMPLE = (
 )
 
 
-def _set_size(request: StabilityRequest) -> float:
+def _set_size(request: SparseStabilityRequest) -> float:
     outline = request.outline()
     most = outline.atoms if outline.l2 else min(outline.atoms, outline.dimension)
     return min(likely_sparsity(outline) + request.spare_atoms, most)
 
 
-def _row_seconds(request: StabilityRequest) -> float:
+def _row_seconds(request: SparseStabilityRequest) -> float:
     size, encodings = _set_size(request), 1 + (request.second_dictionary is not None)
     search = 1.5e-5 + 5e-9 * size**2 + 1e-10 * size**3
     return (
@@ -47,16 +47,16 @@ def _row_seconds(request: StabilityRequest) -> float:
     )
 
 
-def _setup_seconds(request: StabilityRequest) -> float:
+def _setup_seconds(request: SparseStabilityRequest) -> float:
     # The distance to a second dictionary takes a singular value decomposition.
     return setup_seconds(request.outline()) * (1 if request.second_dictionary is None else 8)
 
 
-def plan(request: StabilityRequest) -> Sequence[range]:
+def plan(request: SparseStabilityRequest) -> Sequence[range]:
     return row_shards(request.samples.shape[0], _row_seconds(request), _setup_seconds(request))
 
 
-def cost(request: StabilityRequest) -> Cost:
+def cost(request: SparseStabilityRequest) -> Cost:
     count = request.samples.shape[0]
     seconds = count * _row_seconds(request) + len(plan(request)) * _setup_seconds(request)
     results = count * (400 + 20 * _set_size(request))
@@ -66,7 +66,7 @@ def cost(request: StabilityRequest) -> Cost:
     return Cost(seconds, margin_bytes(request) + results + extras)
 
 
-def run_shard(request: StabilityRequest, rows: range, progress: Progress) -> Part:
+def run_shard(request: SparseStabilityRequest, rows: range, progress: Progress) -> Part:
     from genbound.sparse.margins import row_blocks
     from genbound.sparse.stability import Certifier
 
@@ -78,7 +78,7 @@ def run_shard(request: StabilityRequest, rows: range, progress: Progress) -> Par
     return join(blocks) | {"distance": np.array(distance)}
 
 
-def merge(request: StabilityRequest, parts: Sequence[Part]) -> StabilityResult:
+def merge(request: SparseStabilityRequest, parts: Sequence[Part]) -> SparseStabilityResult:
     found, outline = join(parts), request.outline()
     percentiles = {
         name: np.percentile(found[name], range(101)).tolist() for name in RADII if name in found
@@ -93,7 +93,7 @@ def merge(request: StabilityRequest, parts: Sequence[Part]) -> StabilityResult:
     verdicts = [_describe_radii(found), *_caveats(request, found, conditions)]
     if change is not None:
         verdicts.insert(1, _describe_change(found, change))
-    return StabilityResult(
+    return SparseStabilityResult(
         summary=" ".join(verdicts),
         allowed_atoms=_allowed_atoms(found, outline.atoms),
         change=change,
@@ -167,7 +167,9 @@ def _describe_change(found: Part, change: Change) -> str:
     return text + "."
 
 
-def _caveats(request: StabilityRequest, found: Part, conditions: list[Condition]) -> list[str]:
+def _caveats(
+    request: SparseStabilityRequest, found: Part, conditions: list[Condition]
+) -> list[str]:
     caveats = [
         f"Theorems 1 and 2 apply only if {each.statement}, so their radii are 0."
         for each in conditions
@@ -204,9 +206,9 @@ operation = Experiment(
     ),
     source="On the Sample Complexity of Predictive Sparse Coding, Theorems 1 and 2; the linear "
     "radius is derived in docs/sparse-stability.md",
-    request=StabilityRequest,
-    result=StabilityResult,
-    check=StabilityRequest.check,
+    request=SparseStabilityRequest,
+    result=SparseStabilityResult,
+    check=SparseStabilityRequest.check,
     cost=cost,
     run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
     example={

@@ -10,7 +10,7 @@ from genbound.sparse.encoder import Encoder
 from genbound.sparse.gram import EPSILON, Gram
 from genbound.sparse.model import Floats
 from genbound.sparse.prediction_radius import PredictionGuard
-from genbound.sparse.stability_request import StabilityRequest
+from genbound.sparse.stability_request import SparseStabilityRequest
 from genbound.sparse.theorem_radii import theorem_radii
 
 Findings = dict[str, NDArray[Any]]
@@ -23,7 +23,7 @@ def spectral_distance(dictionary: Floats, other: Floats) -> float:
 
 
 class Certifier:
-    def __init__(self, request: StabilityRequest) -> None:
+    def __init__(self, request: SparseStabilityRequest) -> None:
         self.model, self.spare = request.load_model(), request.spare_atoms
         self.gram = Gram.of(self.model.dictionary)
         self.encoder = Encoder(self.model.dictionary, self.model.l1, self.model.l2)

@@ -15,7 +15,7 @@ from genbound.sparse.model import CodingRequest, Floats, Predictor, SparseModel,
 _LONGEST_SECOND_ATOM = 2.0
 
 
-class StabilityRequest(CodingRequest):
+class SparseStabilityRequest(CodingRequest):
     """Samples whose codes are to be certified against changes of the dictionary."""
 
     spare_atoms: Annotated[Natural, Field(le=1000)] = Field(

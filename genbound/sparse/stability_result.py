@@ -32,7 +32,7 @@ class Change(Model):
     flipped: Array | None = Field(description="1 if `second_dictionary` does flip the prediction.")
 
 
-class StabilityResult(Result):
+class SparseStabilityResult(Result):
     """Each array has one entry a sample. A radius limits ‖D̃ − D‖₂; one of 0 certifies nothing."""
 
     radius: Array = Field(

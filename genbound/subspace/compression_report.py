@@ -13,7 +13,7 @@ from genbound.quoting import quote
 from genbound.results import Bound, Condition
 from genbound.subspace.compression import CompressModelRequest, CompressModelResult, Privacy
 from genbound.subspace.diagnostics import (
-    Change,
+    BeforeAndAfter,
     Diagnostics,
     diagnose,
     least_test_rows,
@@ -156,5 +156,5 @@ def _findings(request: CompressModelRequest, found: Diagnostics, certificate: Bo
     return sentences
 
 
-def _moves(figure: Change) -> str:
+def _moves(figure: BeforeAndAfter) -> str:
     return f"goes from {figure.original.mean:.3g} to {figure.compressed.mean:.3g}"

@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 _BLOCK_ENTRIES = 1 << 20
 
 
-class Change(Model):
+class BeforeAndAfter(Model):
     """A share of the same rows under both models. Standard errors are over those rows."""
 
     original: Estimate
@@ -32,13 +32,13 @@ class Change(Model):
 class Diagnostics(Model):
     """Measured on the data without any protection: do not publish them."""
 
-    train_error: Change
-    test_error: Change | None = Field(description="Null without `test`.")
-    recall: Change | None = Field(
+    train_error: BeforeAndAfter
+    test_error: BeforeAndAfter | None = Field(description="Null without `test`.")
+    recall: BeforeAndAfter | None = Field(
         description="The share of training rows that the attack flags; null without enough `test` "
         "rows. The standard errors take the attack's threshold as given."
     )
-    false_positives: Change | None = Field(
+    false_positives: BeforeAndAfter | None = Field(
         description="The share that it flags of the test rows that did not set its threshold."
     )
 
@@ -124,9 +124,9 @@ def diagnose(
     )
 
 
-def _change(flags: NDArray[np.bool_]) -> Change:
+def _change(flags: NDArray[np.bool_]) -> BeforeAndAfter:
     original, compressed = flags.T.astype(np.float64)
-    return Change(
+    return BeforeAndAfter(
         original=estimate(original),
         compressed=estimate(compressed),
         change=estimate(compressed - original),

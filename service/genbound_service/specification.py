@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 from fastapi import Body, FastAPI, Form, Header, Path, Query, UploadFile
 from fastapi.openapi.models import Example
 from pydantic import create_model
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from genbound import catalogue
 from genbound.builtin_data import DIGITS
@@ -173,12 +175,13 @@ def render() -> bytes:
         version=installed_version(),
         description="Generalization bounds, memorization audits and stable sparse coding. Bounds "
         "answer at once; experiments are jobs. Errors are RFC 9457 problem documents.",
-        separate_input_output_schemas=False,
     )
     routes = [route for each in ENDPOINTS if each.documented for route in _routes(each)]
     for route in sorted(routes, key=lambda route: route.path):
         _declare(app, route)
-    document = app.openapi()
+    # FastAPI silences this warning itself, but not for models whose building is deferred.
+    with warnings.catch_warnings(action="ignore", category=UnsupportedFieldAttributeWarning):
+        document = app.openapi()
     for route in routes:
         _complete(document["paths"][route.path][route.endpoint.method.lower()], route)
     key = {"type": "http", "scheme": "bearer", "description": "Needed if the service has API keys."}

@@ -10,8 +10,7 @@ from genbound_service.cli import options, output
 
 if TYPE_CHECKING:
     from genbound import Client
-    from genbound.client.calls import AnyJob
-    from genbound.resources import State
+    from genbound.resources import AnyJob, State
 
 _STATES = ["queued", "running", "succeeded", "failed", "cancelled"]
 

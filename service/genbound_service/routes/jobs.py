@@ -12,7 +12,7 @@ from genbound import plotting
 from genbound.catalogue import check_name
 from genbound.errors import InvalidInput, Malformed, NotFound, TooLarge
 from genbound.fields import Model
-from genbound.resources import Job, JobPage, State
+from genbound.resources import AnyJob, JobPage, State
 from genbound_service import calculations, job_views, submitting
 from genbound_service.endpoint import Call, Endpoints, answer
 from genbound_workers import dispatch
@@ -22,7 +22,6 @@ from genbound_workers.store.jobs import Snapshot
 from genbound_workers.store.records import ENDED_STATES
 
 endpoints = Endpoints()
-_AnyJob = Job[dict[str, Any]]
 
 
 class JobsQuery(Model):
@@ -48,7 +47,7 @@ async def _shown(call: Call, snapshot: Snapshot) -> Response:
     return answer(await job_views.whole(call.gateway.queue, snapshot))
 
 
-@endpoints.at("GET /v1/jobs/{id}", answer=_AnyJob, errors=[NotFound], waits=True)
+@endpoints.at("GET /v1/jobs/{id}", answer=AnyJob, errors=[NotFound], waits=True)
 async def get_job(call: Call) -> Response:
     """Get a job, in any state."""
     return await _shown(call, await job_views.after_waiting(call, await _job(call)))
@@ -89,7 +88,7 @@ async def list_jobs(call: Call) -> Response:
     return answer(orjson.dumps(page, option=orjson.OPT_UTC_Z))
 
 
-@endpoints.at("POST /v1/jobs/{id}/cancel", answer=_AnyJob, errors=[NotFound])
+@endpoints.at("POST /v1/jobs/{id}/cancel", answer=AnyJob, errors=[NotFound])
 async def cancel_job(call: Call) -> Response:
     """Stop a job. One that has ended stays as it is."""
     await dispatch.stop(call.gateway.store, call.gateway.queue, (await _job(call)).run, None)
@@ -112,13 +111,13 @@ async def _set_pin(call: Call, pinned: bool) -> Response:
     return await _shown(call, await _job(call))
 
 
-@endpoints.at("PUT /v1/jobs/{id}/pin", answer=_AnyJob, errors=[NotFound])
+@endpoints.at("PUT /v1/jobs/{id}/pin", answer=AnyJob, errors=[NotFound])
 async def pin_job(call: Call) -> Response:
     """Keep a job's result until it is unpinned or deleted."""
     return await _set_pin(call, True)
 
 
-@endpoints.at("DELETE /v1/jobs/{id}/pin", answer=_AnyJob, errors=[NotFound])
+@endpoints.at("DELETE /v1/jobs/{id}/pin", answer=AnyJob, errors=[NotFound])
 async def unpin_job(call: Call) -> Response:
     """Let a job's result expire again, a whole term from now."""
     return await _set_pin(call, False)

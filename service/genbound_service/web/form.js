@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { button, el, fill, folded, problem, prose } from "./dom.js";
 
 const forms = (schema) => (schema.anyOf ?? [schema]).flatMap((each) => (each.anyOf ? forms(each) : each));
-const takesData = (schema) => forms(schema).some((each) => each.properties?.dataset || /Reference$/.test(each.$ref));
+const takesData = (schema) => forms(schema).some((each) => /Reference$/.test(each.$ref));
 
 function choicesOf(schema) {
   const real = forms(schema).filter((each) => each.type !== "null");
