@@ -79,7 +79,7 @@ def test_files_and_data_sets(client, tmp_path):
 
 
 def test_errors_carry_the_services_message(client):
-    with pytest.raises(InvalidInput, match="cmi: .*finite") as raised:
+    with pytest.raises(InvalidInput, match=r"cmi: .*finite") as raised:
         client.bound("cmi", n=10, cmi=float("nan"))
     assert raised.value.faults[0].field == "cmi"
     with pytest.raises(NumericalError, match="row 0"):

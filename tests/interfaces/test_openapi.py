@@ -66,7 +66,9 @@ print(bound_test_set.sync(client=client, body=HeldOutRequest(n=1, errors=2)).sta
 
 
 def test_a_generated_client_runs_a_job(embedded, tmp_path):
-    (tmp_path / "config.json").write_text('{"post_hooks": []}')
+    pictures = {"image/svg+xml": "application/octet-stream"}
+    config = {"post_hooks": [], "content_type_overrides": pictures}
+    (tmp_path / "config.json").write_text(json.dumps(config))
     options = [
         "--meta=none",
         "--output-path=generated",
