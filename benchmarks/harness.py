@@ -3,9 +3,8 @@
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,7 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """One piece of work done by genbound and by a baseline. Smaller figures are better."""
 
     work: str
@@ -41,6 +39,15 @@ def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
         answer = work()
         times.append(time.perf_counter() - start)
     return statistics.median(times), answer
+
+
+def raced(*works: Callable[[], Any], rounds: int = 5) -> list[tuple[float, Any]]:
+    """`timed` for rivals, which take turns so that a slow spell of the machine hits them all."""
+    results = [[timed(work, 1) for work in works] for _ in range(rounds)]
+    return [
+        (statistics.median(seconds for seconds, _ in turns), turns[-1][1])
+        for turns in zip(*results, strict=True)
+    ]
 
 
 def load(data: Path, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

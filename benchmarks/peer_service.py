@@ -1,0 +1,33 @@
+"""The baselines of the service: a bare FastAPI echo route, and FastAPI with RQ."""
+
+import os
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+from redis import Redis
+from rq import Queue
+
+import genbound
+
+app = FastAPI()
+
+
+@cache
+def _queue() -> Queue:
+    return Queue(connection=Redis.from_url(os.environ["RQ_REDIS_URL"]))
+
+
+def work(name: str, fields: dict[str, Any]) -> Any:
+    return genbound.run(name, **fields).model_dump(mode="json")
+
+
+@app.post("/echo")
+async def echo(body: dict[str, Any]) -> dict[str, Any]:
+    return body
+
+
+@app.post("/v1/experiments/{name}")
+def run(name: str, fields: dict[str, Any]) -> Any:
+    """Blocks on Redis for the result, which is quicker than polling for it."""
+    return {"result": _queue().enqueue(work, name, fields).latest_result(timeout=60).return_value}
