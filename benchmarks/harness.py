@@ -43,7 +43,15 @@ def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
 
 def raced(*works: Callable[[], Any], rounds: int = 5) -> list[tuple[float, Any]]:
     """`timed` for rivals, which take turns so that a slow spell of the machine hits them all."""
-    results = [[timed(work, 1) for work in works] for _ in range(rounds)]
+
+    def turn(work: Callable[[], Any]) -> tuple[float, Any]:
+        # The idle threads of OpenMP and OpenBLAS spin for a while, on a core that the rival needs.
+        time.sleep(0.02)
+        first = timed(work, 1)
+        repeats = min(int(0.05 / first[0]), 100)
+        return timed(work, repeats) if repeats else first
+
+    results = [[turn(work) for work in works] for _ in range(rounds)]
     return [
         (statistics.median(seconds for seconds, _ in turns), turns[-1][1])
         for turns in zip(*results, strict=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from redis import Redis
-from rq import Queue
+from rq import Queue, Worker
 
 import genbound
 
@@ -20,6 +20,16 @@ def _queue() -> Queue:
 
 def work(name: str, fields: dict[str, Any]) -> Any:
     return genbound.run(name, **fields).model_dump(mode="json")
+
+
+class WarmWorker(Worker):
+    """RQ's default worker, which forks for each job, with the work already imported and compiled."""
+
+    def work(self, *args: Any, **kwargs: Any) -> bool:
+        work("certify", {"losses": [0, 1]})
+        genbound.sparse.warm_up()
+        work("sparse-encode", {"samples": [[1]], "dictionary": [[1]], "l1": 0.1})
+        return super().work(*args, **kwargs)
 
 
 @app.post("/echo")

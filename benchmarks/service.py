@@ -20,18 +20,21 @@ from tests import jobs
 from tests.cluster import Cluster, Gateway, Program, free_port, until
 
 _BOUND = "/v1/bounds/test-set", {"n": 10_000, "errors": 84}
+_RQ_WORKERS = {
+    "FastAPI and RQ": "benchmarks.peer_service.WarmWorker",
+    "the same, with RQ's SimpleWorker": "rq.SimpleWorker",
+}
 _TRIVIAL = {
     "certify": lambda n: {"losses": [0, 1, 0], "candidates": n + 1},
     "sparse-encode": lambda n: jobs.quick(n)[1],
 }
 
 
-def _start_peer(cluster: Cluster) -> int:
+def _start_peer(cluster: Cluster, worker: str) -> int:
     port, tools = free_port(), Path(sys.executable).parent
     variables = {"RQ_REDIS_URL": cluster.redis().url, "PYTHONPATH": str(Path(__file__).parents[1])}
     serve = [tools / "uvicorn", "benchmarks.peer_service:app", f"--port={port}", "--no-access-log"]
-    # RQ's default worker forks for each job, and is much slower.
-    work = [tools / "rq", "worker", "--quiet", "--worker-class=rq.SimpleWorker"]
+    work = [tools / "rq", "worker", "--quiet", f"--worker-class={worker}"]
     for arguments in (serve, work, work):
         cluster.add(Program(arguments, cluster.folder / "peer.log", variables))
 
@@ -64,6 +67,7 @@ def _every_bound(service: Gateway, peer: int) -> Iterator[Comparison]:
     ratios = {}
     for name in names("bounds"):
         example = find_bound(name).example
+        service.http.post(f"/v1/bounds/{name}", json=example)
         ratios[name] = (
             seconds_each(peer, "/echo", example),
             seconds_each(service.port, f"/v1/bounds/{name}", example),
@@ -84,25 +88,21 @@ def _sweeps(service: Gateway) -> Iterator[Comparison]:
         yield Comparison(work, statistics.median(sweeps), "200 single requests", singles, None, 1)
 
 
-def _trivial_jobs(service: Gateway, peer: int, mode: str) -> Iterator[Comparison]:
+def _trivial_jobs(ports: dict[str, int], mode: str) -> Iterator[Comparison]:
     for name, make in _TRIVIAL.items():
         path, bodies = f"/v1/experiments/{name}", map(make, count(1000))
-        warm, alone, together = (list(islice(bodies, size)) for size in (64, 200, 800))
-        latencies, summaries, rates = [], [], []
-        for port in (service.port, peer):
+        warm, alone, together = (list(islice(bodies, size)) for size in (64, 200, 400))
+        found = {}
+        for who, port in ports.items():
             side_by_side(port, path, warm)
             seconds, answers = zip(*in_turn(port, path, alone), strict=True)
-            latencies.append(statistics.median(seconds))
-            summaries.append([json.loads(each)["result"]["summary"] for each in answers])
-            rates.append(side_by_side(port, path, together))
-        agrees, work = summaries[0] == summaries[1], f"A trivial `{name}` job, {mode}"
-        yield Comparison(
-            f"{work}: latency", latencies[0], "FastAPI and RQ", latencies[1], agrees, 2
-        )
-        note = f"{1 / rates[0]:.0f} against {1 / rates[1]:.0f} jobs a second"
-        yield Comparison(
-            f"{work}: 16 callers", rates[0], "FastAPI and RQ", rates[1], None, 3, note=note
-        )
+            summaries = [json.loads(each)["result"]["summary"] for each in answers]
+            found[who] = statistics.median(seconds), side_by_side(port, path, together), summaries
+        ours, work = found.pop("genbound"), f"A trivial `{name}` job, {mode}"
+        for who, theirs in found.items():
+            yield Comparison(f"{work}: latency", ours[0], who, theirs[0], ours[2] == theirs[2], 2)
+            note = f"{1 / ours[1]:.0f} against {1 / theirs[1]:.0f} jobs a second"
+            yield Comparison(f"{work}: 16 callers", ours[1], who, theirs[1], None, 3, note=note)
 
 
 def _under_load(service: Gateway, mode: str, data: Path) -> Comparison:
@@ -148,9 +148,11 @@ def _start(service: Gateway) -> Comparison:
 def measure(data: Path) -> Iterator[Comparison]:
     for mode in ("embedded", "redis"):
         with TemporaryDirectory() as folder, Cluster(folder) as cluster:
-            service, peer = cluster.service(mode, workers=2, niceness=10), _start_peer(cluster)
+            service = cluster.service(mode, workers=2, niceness=10)
+            peers = {name: _start_peer(cluster, worker) for name, worker in _RQ_WORKERS.items()}
+            peer = peers["FastAPI and RQ"]
             yield from _rates(service, peer, mode)
-            yield from _trivial_jobs(service, peer, mode)
+            yield from _trivial_jobs({"genbound": service.port, **peers}, mode)
             yield _under_load(service, mode, data.resolve())
             if mode == "embedded":
                 yield from _sweeps(service)

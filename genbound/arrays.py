@@ -20,6 +20,8 @@ from genbound.fields import Model
 BY_CONTENT = "by content"
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 
+_SCALARS = frozenset([int, float, str, bool, type(None)])
+
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Loader = Callable[[str], Values]
 Kind = TypeVar("Kind", bound="Array")
@@ -279,7 +281,8 @@ def array_fields(value: Any, path: str = "") -> Iterator[tuple[str, Array | Data
         value = dict(enumerate(value))
     if isinstance(value, dict):
         for name, child in value.items():
-            yield from array_fields(child, f"{path}.{name}" if path else name)
+            if type(child) not in _SCALARS:
+                yield from array_fields(child, f"{path}.{name}" if path else name)
 
 
 def with_values(value: Any) -> Any:

@@ -18,7 +18,7 @@ from tests.cluster import Cluster
 
 
 def fill(client: Client) -> None:
-    x = np.random.default_rng(0).normal(size=(40, 3)).round(2)
+    x = np.random.default_rng(0).normal(size=(100, 3)).round(2)
     table = client.upload({"x": x, "y": np.where(x[:, 0] > 0, "up", "down")})
     client.upload(csr_array(np.eye(3)))
     client.run("sparse-train", train=table, atoms=3, epochs=1)

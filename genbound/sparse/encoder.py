@@ -2,8 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from genbound.errors import InvalidInput
 from genbound.operation import Progress, no_progress
 from genbound.sparse.encoding_cost import gram_pays
 from genbound.sparse.model import Floats, check_dimension
 from genbound.sparse.problem import Problem, Rows, Solved, as_floats, as_matrix
+from genbound.sparse.threads import spread, thread_count
 
 if TYPE_CHECKING:
     from genbound.sparse.batch import BatchSolver
@@ -80,7 +79,7 @@ class Encoder:
         samples = as_matrix(samples, "samples")
         check_dimension(samples, self.atoms.shape[1], "samples")
         solve = self._batch.solve if self._shares_gram else _row_solver(self._problem)
-        count, threads = samples.shape[0], _thread_count(threads)
+        count, threads = samples.shape[0], thread_count(threads)
         most = max(_CHUNK_ENTRIES // sum(self.atoms.shape), 48) if self._shares_gram else 4
         length = _chunk_length(count, most, threads)
 
@@ -88,10 +87,7 @@ class Encoder:
             values = as_floats(samples[start : start + length])
             return solve(Rows(values, bool(normalize), first_row + start))
 
-        starts, parts = range(0, count, length), []
-        for part in _map(solve_chunk, starts, threads):
-            parts.append(part)
-            progress(len(parts) / len(starts))
+        parts = spread(solve_chunk, range(0, count, length), threads, progress)
         return _assemble(self._problem, Solved.join(parts))
 
     @cached_property
@@ -135,28 +131,10 @@ def _row_solver(problem: Problem) -> Solver:
     return partial(working_set.solve, problem)
 
 
-def _thread_count(threads: int | None) -> int:
-    if threads is None:
-        import numba
-
-        return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    if threads < 1:
-        raise InvalidInput("threads", f"is {threads}; give 1 or more")
-    return threads
-
-
 def _chunk_length(count: int, most: int, threads: int) -> int:
     """Cuts the rows into even chunks, as many for each thread, unless they are very few."""
     chunks = threads * -(-count // (most * threads))
     return max(-(-count // chunks), min(most, 32))
-
-
-def _map(work: Callable[[int], Solved], starts: range, threads: int) -> Iterator[Solved]:
-    if min(threads, len(starts)) == 1:
-        yield from map(work, starts)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            yield from pool.map(work, starts)
 
 
 def pack_codes(

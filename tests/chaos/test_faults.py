@@ -217,7 +217,8 @@ def test_while_nothing_can_be_written_nothing_is_acknowledged_or_lost(cluster):
 
 @pytest.mark.parametrize("pattern", ["*.outcome", "*.manifest", "*.npy"])
 def test_a_corrupt_result_is_never_served_and_is_computed_again(embedded, pattern):
-    request = jobs.quick(100 + len(pattern))
+    name, fields = jobs.quick()
+    request = name, fields | {"samples": [[len(pattern), 1]] * 300}
     job = embedded.submit(*request, wait=60)
     path = "/v1/datasets/{dataset}/arrays/x".format(**job["result"]["codes"])
     codes = embedded.http.get(path).json()

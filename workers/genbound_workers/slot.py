@@ -26,6 +26,7 @@ class Slot:
         self._task: Task | None = None
         self._call: asyncio.Task[Ended | None] | None = None
         self._stop_by: float | None = None
+        self._counted = False
         queue.listeners.append(self._on_end)
 
     def _on_end(self, ended: Ended) -> None:
@@ -69,20 +70,20 @@ class Slot:
     async def _attempt(self, task: Task) -> Ended | bool | None:
         """The end of the run if this step brought it, or True if the step must run again."""
         call = asyncio.create_task(self.child.call(run_step, self._store, task, report))
-        self._task, self._call = task, call
+        self._task, self._call, self._counted = task, call, False
         try:
             if await self._watch(task, call):
                 return None if call.cancelled() else call.result()
         except Crashed as error:
-            await self._note(task, crashed=1, reason=str(error))
+            await self._hand_back(task, str(error), crashed=True)
         except Unavailable as error:
-            await self._note(task, reason=str(error))
+            await self._hand_back(task, str(error))
             await asyncio.sleep(_STORE_RETRY_SECONDS)
         except GenboundError as error:
             await dispatch.stop(self._store, self._queue, task.run, error)
             return None
         else:
-            await self._note(task, started=-1)
+            await self._hand_back(task)
         return True
 
     async def _watch(self, task: Task, call: asyncio.Task[Ended | None]) -> bool:
@@ -101,6 +102,10 @@ class Slot:
                     return False
                 if not await self._queue.renew(task, self.name, self.child.share):
                     return False
+                if not self._counted:
+                    # Counted now in case the whole worker dies. A quicker step is spared the write.
+                    await self._count(task, 1)
+                    self._counted = True
                 # The event of a cancel can be lost. The last tick lets this step's own end arrive.
                 run_is_over = await asyncio.to_thread(self._is_over, task)
             return True
@@ -115,13 +120,13 @@ class Slot:
             return snapshot is None or snapshot.record.ended
         return False
 
-    async def _note(self, task: Task, started: int = 0, crashed: int = 0, reason: str = "") -> None:
-        def write() -> None:
-            with suppress(OSError), self._store.work(task.run).tries(task.step) as tries:
-                tries.crashed += crashed
-                tries.started = max(tries.started + started, tries.crashed)
-                tries.reason = reason or tries.reason
+    async def _hand_back(self, task: Task, fault: str = "", crashed: bool = False) -> None:
+        """Without a fault the try is not held against the job."""
+        level = "warning" if fault else "info"
+        log("step handed back", level, job=task.run.job, step=task.step, reason=fault or None)
+        await self._count(task, bool(fault) - self._counted, crashed, fault)
 
-        facts = {"job": task.run.job, "step": task.step, "reason": reason or None}
-        log("step handed back", "warning" if reason else "info", **facts)
-        await asyncio.to_thread(write)
+    async def _count(self, task: Task, started: int, crashed: int = 0, reason: str = "") -> None:
+        with suppress(OSError):
+            work = self._store.work(task.run)
+            await asyncio.to_thread(work.count, task.step, started, crashed, reason)

@@ -29,7 +29,7 @@ def run_step(store: Store, task: Task, progress: Progress) -> Ended | None:
         return None
     keep = False
     try:
-        _count_try(store, task)
+        _check_tries(store, task)
         job = _Job(store, task.run, snapshot.record)
         if task.step != LAST_STEP:
             job.finish_shard(task.step, progress)
@@ -43,11 +43,10 @@ def run_step(store: Store, task: Task, progress: Progress) -> Ended | None:
     return Ended.of(task.run, ended) if ended else None
 
 
-def _count_try(store: Store, task: Task) -> None:
-    with store.work(task.run).tries(task.step) as tries:
-        if tries.crashed >= MOST_CRASHES or tries.started >= MOST_TRIES:
-            raise Crashed(f"gave up after {tries.started} tries; in the last, {tries.reason}")
-        tries.started += 1
+def _check_tries(store: Store, task: Task) -> None:
+    tries = store.work(task.run).tries(task.step)
+    if tries.crashed >= MOST_CRASHES or tries.started >= MOST_TRIES:
+        raise Crashed(f"gave up after {tries.started} tries; in the last, {tries.reason}")
 
 
 class _Job:
@@ -78,7 +77,7 @@ class _Job:
         assert isinstance(work, Sharded)
         self._part(work, index, work.plan(self._request)[index], progress)
         if work.identity:
-            self._store.blobs.put(self._store.work(self._run).part_key(index), durable=False)
+            self._store.blobs.mark(self._store.work(self._run).part_key(index))
 
     def _part(self, work: Sharded[Any, Any], index: int, shard: Any, progress: Progress) -> Part:
         """The stored part. If two processes compute one, both go on with the first stored."""

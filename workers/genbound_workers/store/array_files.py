@@ -1,5 +1,6 @@
-"""An array as npy files that are named by their checksums."""
+"""An array as npy files that are named by their checksums, or, if it is small, as text."""
 
+import base64
 import io
 from functools import lru_cache, partial
 from pathlib import Path
@@ -14,9 +15,13 @@ from genbound.array_info import Values, parts_of
 from genbound_workers.store.blobs import Blobs
 from genbound_workers.store.sealed import checksum
 
+# A file of its own costs far more than this many bytes do in the manifest.
+_MOST_INLINE_BYTES = 2048
+_INLINE = "base64:"
+
 
 def write_array(blobs: Blobs, stem: str, values: Values) -> list[str]:
-    """The checksums of the files: one if dense, three if sparse."""
+    """For each part, one if dense and three if sparse, its file's checksum or its content."""
     return [_write(blobs, stem, np.ascontiguousarray(part)) for part in parts_of(values)]
 
 
@@ -24,6 +29,8 @@ def _write(blobs: Blobs, stem: str, array: NDArray[Any]) -> str:
     header = io.BytesIO()
     npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
     pieces = [header.getbuffer(), array.reshape(-1).view(np.uint8).data]
+    if array.nbytes <= _MOST_INLINE_BYTES:
+        return _INLINE + base64.b64encode(b"".join(pieces)).decode()
     name = checksum(pieces)
     blobs.put(f"{stem}.{name}.npy", pieces)
     return name
@@ -32,23 +39,25 @@ def _write(blobs: Blobs, stem: str, array: NDArray[Any]) -> str:
 def read_array(blobs: Blobs, stem: str, names: list[str], shape: list[int]) -> "Values | None":
     """The array, mapped from disk, or None if a file is damaged or gone."""
     try:
-        paths = [_checked(blobs, f"{stem}.{name}.npy", name) for name in names]
-        parts: list[Any] = [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
+        parts = [_read(blobs, stem, name) for name in names]
     except FileNotFoundError:
         return None
     if len(parts) == 1:
-        return np.asarray(parts[0])
+        return parts[0]
     return csr_array((parts[0], parts[1], parts[2]), shape=(shape[0], shape[1]))
 
 
-def _checked(blobs: Blobs, key: str, expected: str) -> Path:
+def _read(blobs: Blobs, stem: str, name: str) -> NDArray[Any]:
+    if name.startswith(_INLINE):
+        return np.asarray(np.load(io.BytesIO(base64.b64decode(name.removeprefix(_INLINE)))))
+    key = f"{stem}.{name}.npy"
     path = blobs.file(key)
     facts = path.stat()
-    if _file_checksum(path, facts.st_ino, facts.st_ctime_ns) != expected:
+    if _file_checksum(path, facts.st_ino, facts.st_ctime_ns) != name:
         if blobs.remote:
             path.unlink()  # Only a copy, which would outlive a repair.
         raise FileNotFoundError(key)
-    return path
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 @lru_cache(maxsize=256)

@@ -56,6 +56,9 @@ class Bucket:
         parts = (v[at : at + _PART_BYTES] for v in views for at in range(0, len(v), _PART_BYTES))
         self._s3.put(key, map(bytes, parts), chunk_size=_PART_BYTES, max_concurrency=4)
 
+    def mark(self, key: str) -> None:
+        self.put(key)
+
     @_as_os_error()
     def create(self, key: str, content: bytes, *, durable: bool = True) -> bool:
         try:

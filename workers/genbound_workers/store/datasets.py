@@ -22,7 +22,7 @@ class Manifest(BaseModel):
     """Written after the files that it lists, so a data set is whole or absent."""
 
     info: DatasetInfo
-    checksums: dict[str, list[str]]
+    parts: dict[str, list[str]]
 
 
 @lru_cache(maxsize=64)
@@ -82,8 +82,8 @@ class Datasets:
 
     def _load(self, manifest: Manifest, name: str) -> Values:
         info = manifest.info
-        checksums, shape = manifest.checksums[name], info.arrays[name].shape
-        values = read_array(self._blobs, self._stem(info.id), checksums, shape)
+        parts, shape = manifest.parts[name], info.arrays[name].shape
+        values = read_array(self._blobs, self._stem(info.id), parts, shape)
         if values is None:
             self._manifest(info.id)  # Perhaps it was deleted meanwhile.
             raise self._damaged(info.id)
@@ -132,8 +132,8 @@ class Datasets:
 
     def _write(self, info: DatasetInfo, arrays: Mapping[str, Values]) -> None:
         stem = self._stem(info.id)
-        checksums = {name: write_array(self._blobs, stem, v) for name, v in arrays.items()}
-        manifest = Manifest(info=info, checksums=checksums)
+        parts = {name: write_array(self._blobs, stem, v) for name, v in arrays.items()}
+        manifest = Manifest(info=info, parts=parts)
         self._blobs.put(f"{stem}.manifest", [seal(manifest.model_dump_json().encode())])
 
     def delete(self, dataset: str) -> bool:

@@ -29,6 +29,19 @@ class Folder:
     def put(self, key: str, pieces: Iterable[Piece] = (), *, durable: bool = True) -> None:
         self._write(key, pieces, os.replace, durable)
 
+    def mark(self, key: str) -> None:
+        # A further name for an empty file costs a twentieth of a new file.
+        path, blank = self._root + key, self._scratch + "blank"
+        try:
+            os.link(blank, path)
+        except FileExistsError:
+            pass
+        except OSError:
+            self.put(key, durable=False)
+            with suppress(OSError):
+                os.link(path, draft := self._scratch + os.urandom(16).hex())
+                os.replace(draft, blank)
+
     def create(self, key: str, content: bytes, *, durable: bool = True) -> bool:
         try:
             self._write(key, [content], os.link, durable)
@@ -66,7 +79,8 @@ class Folder:
             os.unlink(self._root + key)
 
     def delete_folder(self, folder: str) -> None:
-        shutil.rmtree(self._root + folder, ignore_errors=True)
+        if os.path.exists(self._root + folder):
+            shutil.rmtree(self._root + folder, ignore_errors=True)
 
     def _scan(self, folder: str) -> list[os.DirEntry[str]]:
         try:

@@ -14,7 +14,7 @@ def _path(line: str) -> str:
 
 
 class Index:
-    """The unfinished runs, which recovery relies on, and the ended ones, which can be rebuilt."""
+    """The unfinished runs, which recovery reads, and the ended ones. A sweep rebuilds both."""
 
     def __init__(self, blobs: Blobs, owner: str) -> None:
         self._blobs = blobs
@@ -22,13 +22,13 @@ class Index:
         self._ended = f"index/{owner}"
 
     def open(self, listing: Listing) -> None:
-        self._blobs.put(f"{self._unfinished}/{listing}")
+        self._blobs.mark(f"{self._unfinished}/{listing}")
 
     def close(self, listing: Listing) -> None:
         self._blobs.delete(f"{self._unfinished}/{listing}")
 
     def add(self, listing: Listing, state: str) -> None:
-        self._blobs.put(f"{self._ended}/{state}/{_path(str(listing))}", durable=False)
+        self._blobs.mark(f"{self._ended}/{state}/{_path(str(listing))}")
 
     def remove(self, listing: Listing, state: str) -> None:
         self._blobs.delete(f"{self._ended}/{state}/{_path(str(listing))}")

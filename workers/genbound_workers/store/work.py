@@ -1,8 +1,6 @@
 """What a run keeps while it is unfinished: its shards' parts, and a count of tries."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,14 +50,15 @@ class Work:
         names = (name.partition(".") for name in self._blobs.ordered(self._folder))
         return {int(shard) for shard, _, kind in names if kind == "part"}
 
-    @contextmanager
-    def tries(self, step: int) -> Iterator[Tries]:
-        """Read the count, and store it as changed. Only the step's holder does so."""
-        key = f"{self._folder}/{step}.tries"
-        lines = unseal(self._blobs.get(key) or b"")
-        tries = Tries(**orjson.loads(lines[0])) if lines else Tries()
-        yield tries
-        self._blobs.put(key, [seal(orjson.dumps(tries))], durable=False)
+    def tries(self, step: int) -> Tries:
+        lines = unseal(self._blobs.get(f"{self._folder}/{step}.tries") or b"")
+        return Tries(**orjson.loads(lines[0])) if lines else Tries()
+
+    def count(self, step: int, started: int, crashed: int, reason: str) -> None:
+        """Only the step's holder calls this."""
+        old = self.tries(step)
+        new = Tries(max(old.started + started, 0), old.crashed + crashed, reason or old.reason)
+        self._blobs.put(f"{self._folder}/{step}.tries", [seal(orjson.dumps(new))], durable=False)
 
     def discard(self) -> None:
         self._blobs.delete_folder(self._folder)

@@ -1,0 +1,185 @@
+"""Large data, many workers, many jobs, and how soon faults are mended."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import psutil
+import pyarrow.csv
+from threadpoolctl import threadpool_limits
+
+import genbound
+from benchmarks.encoding import agree, spams_codes
+from benchmarks.harness import Comparison, load, timed
+from benchmarks.load import in_turn, side_by_side
+from genbound_workers.settings import Settings
+from genbound_workers.store import Store
+from genbound_workers.store.records import Run
+from tests import jobs
+from tests.cluster import COMMAND, Cluster, Program, is_alive, until
+
+
+def _memory(program: Program, kind: str) -> list[float]:
+    """Of each of its processes, in MB. `VmHWM` is the peak and `RssAnon` what is held now."""
+    found = []
+    for each in [psutil.Process(program.process.pid), *program.descendants()]:
+        status = Path(f"/proc/{each.pid}/status").read_text()
+        found.append(int(status.partition(f"{kind}:")[2].split()[0]) / 1000)
+    return found
+
+
+def _mnist(cluster: Cluster, data: Path) -> Iterator[Comparison]:
+    service, (x, y) = cluster.service("embedded", workers=2, niceness=10), load(data, "mnist-train")
+    dictionary = genbound.sparse.learn_dictionary(x, 400, 0.1, steps=40).dictionary
+    with genbound.Client(service.url, progress=False) as client:
+        fields = {"samples": client.upload(x), "dictionary": client.upload(dictionary)}
+        fresh = (0.1 + 1e-12 * n for n in count())
+        ours, theirs = [], []
+        for _ in range(5):
+            seconds, result = timed(
+                lambda: client.run("sparse-encode", **fields, l1=next(fresh)), 1
+            )
+            ours.append(seconds)
+            with threadpool_limits(2):
+                seconds, codes = timed(partial(spams_codes, x, dictionary, 0.1, 2), 1)
+            theirs.append(seconds)
+        work = "All of MNIST, 400 atoms, as a job: from submit to downloaded codes"
+        medians, agrees = (
+            map(statistics.median, (ours, theirs)),
+            agree(x, dictionary, 0.1, result.codes, codes),
+        )
+        yield Comparison(work, next(medians), "SPAMS in process", next(medians), agrees, 3)
+        train = {"x": fields["samples"], "y": y}
+        model = client.run("sparse-train", train=train, atoms=400, epochs=1).model
+        for name in ("sparse-predict", "dictionary-analyze", "sparse-stability"):
+            client.wait(client.submit(name, samples=fields["samples"], model=model))
+    work = "The largest process, after all of MNIST with 400 atoms through each sparse experiment"
+    yield Comparison(work, max(_memory(service, "VmHWM")), "the limit", 1500, None, 1, "MB")
+
+
+def _uploads(cluster: Cluster, _: Path) -> Iterator[Comparison]:
+    chance = np.random.default_rng(0)
+    for kind, shape, read in [
+        ("npy", (12_500, 1000), np.load),
+        ("csv", (100_000, 50), lambda path: np.column_stack(pyarrow.csv.read_csv(path).columns)),
+    ]:
+        service = cluster.serve(data_dir=cluster.folder / kind).ready()
+        ours, theirs, peaks = [], [], []
+        for rows in (10, shape[0], shape[0], shape[0]):
+            values, path = chance.normal(size=(rows, shape[1])), cluster.folder / f"upload.{kind}"
+            if kind == "npy":
+                np.save(path, values)
+            else:
+                pyarrow.csv.write_csv(
+                    pyarrow.table({f"c{i}": c for i, c in enumerate(values.T)}), path
+                )
+            subprocess.run(["sync"], check=True)
+            send = ["curl", "-sf", "-F", f"file=@{path}", f"{service.url}/v1/datasets"]
+            ours.append(timed(partial(subprocess.check_output, send), 1)[0])
+            theirs.append(timed(partial(read, path), 1)[0])
+            peaks.append(sum(_memory(service, "VmHWM")))
+        work = f"Uploading {path.stat().st_size / 1e6:.0f} MB of {kind}"
+        yield Comparison(
+            work,
+            statistics.median(ours[1:]),
+            "the bare reader",
+            statistics.median(theirs[1:]),
+            None,
+            0.5,
+        )
+        grown = peaks[-1] - peaks[0]
+        yield Comparison(
+            f"{work}: memory", grown, "the array", values.nbytes / 1e6, None, 1 / 3, "MB"
+        )
+
+
+def _two_workers(cluster: Cluster, _: Path) -> Iterator[Comparison]:
+    service, seeds = cluster.service("redis", niceness=10), count()
+    second = cluster.worker(redis=cluster.programs[0].url, niceness=10)
+    times: dict[int, list[float]] = {1: [], 2: []}
+    for workers in (2, 1) * 3:
+        until(lambda n=workers: f"genbound_worker_slots {n}" in service.http.get("/metrics").text)
+        service.submit(*jobs.sharded(2, next(seeds)), wait=600)
+        times[workers].append(
+            timed(lambda: service.submit(*jobs.sharded(15, next(seeds)), 600), 1)[0]
+        )
+        second.terminate() if workers == 2 else second.start()
+    two, one = (statistics.median(times[workers]) for workers in (2, 1))
+    yield Comparison("A sharded `recall-game` on two workers", two, "one worker", one, None, 1.8)
+
+
+def _ten_times(cluster: Cluster, data: Path) -> Iterator[Comparison]:
+    x = load(data, "usps-train")[0].astype(np.float32)
+    dictionary, found = genbound.sparse.learn_dictionary(x, 200, 0.1).dictionary, []
+    for copies in (10, 100):
+        service = cluster.serve(data_dir=cluster.folder / str(copies), workers=2).ready()
+        with genbound.Client(service.url, progress=False) as client:
+            fields = {"samples": client.upload(np.tile(x, (copies, 1))), "dictionary": dictionary}
+            client.run("sparse-encode", **fields, l1=0.2)
+            seconds, _ = timed(partial(client.run, "sparse-encode", **fields, l1=0.1), 1)
+        found.append((seconds, max(_memory(service, "VmHWM"))))
+        service.kill()
+    work, tenth = "`sparse-encode` of 729,100 rows", "ten times 72,910 rows"
+    yield Comparison(work, found[1][0], tenth, 10 * found[0][0], None, 1)
+    yield Comparison(f"{work}: peak memory", found[1][1], tenth, 10 * found[0][1], None, 1, "MB")
+
+
+def _many_jobs(cluster: Cluster, _: Path) -> Iterator[Comparison]:
+    service = cluster.service("embedded")
+    job = service.submit(*jobs.quick(), wait=60)["id"]
+    paths = {"A poll": f"/v1/jobs/{job}", "A page of 50 jobs": "/v1/jobs"}
+    paths["A page filtered to a rare experiment"] = "/v1/jobs?experiment=certify"
+    service.submit("certify", {"losses": [0, 1]}, wait=60)
+    stored, found = Store(Settings(data_dir=cluster.data)).jobs("default"), []
+    record: Any = stored.get(job).record  # type: ignore[union-attr]
+    for numbers in (range(100), range(100, 100_000)):
+        for n in numbers:
+            # One job every ten seconds, going back eleven days.
+            copy = replace(record, created_microseconds=record.created_microseconds - n * 10**7)
+            stored.end(Run("default", f"{n:032x}", 1), copy)
+        medians = (in_turn(service.port, path, [None] * 9) for path in paths.values())
+        found.append([statistics.median(seconds for seconds, _ in each) for each in medians])
+    for work, few, many in zip(paths, *found, strict=True):
+        yield Comparison(f"{work} among 100,000", many, "among 100", few, None)
+
+
+def _steady_memory(cluster: Cluster, _: Path) -> Iterator[Comparison]:
+    service, seeds, held = cluster.service("redis", workers=2), count(), []
+    for size in (3000, 15_000):
+        bodies = [jobs.quick(next(seeds))[1] for _ in range(size)]
+        side_by_side(service.port, "/v1/experiments/sparse-encode", bodies)
+        held.append(sum(sum(_memory(program, "RssAnon")) for program in cluster.programs))
+    work = "Memory of the gateway, worker and Redis after 18,000 jobs"
+    yield Comparison(work, held[1], "after 3,000", held[0], None, 0.95, "MB")
+
+
+def _mending(cluster: Cluster, _: Path) -> Iterator[Comparison]:
+    service = cluster.service("redis")
+    redis, first, _gateway = cluster.programs
+    job = service.started(service.submit(*jobs.slow(100)))
+    second = cluster.worker(redis=redis.url)
+    until(lambda: "genbound_worker_slots 2" in service.http.get("/metrics").text)
+    first.kill()
+    seconds, (busy, *_rest) = timed(lambda: until(second.computing), 1)
+    yield Comparison("A killed worker's job runs again after", seconds, "the limit", 15, None, 1)
+    start = time.perf_counter()
+    service.http.post(f"/v1/jobs/{job['id']}/cancel")
+    until(lambda: not is_alive(busy), pause=0.001)
+    seconds = time.perf_counter() - start
+    yield Comparison("A cancel frees the core after", seconds, "the limit", 1, None, 1)
+    seconds, _text = timed(partial(subprocess.check_output, [COMMAND, "--help"]), 9)
+    yield Comparison("`genbound --help`", seconds, "the limit", 0.3, None, 1)
+
+
+def measure(data: Path) -> Iterator[Comparison]:
+    for part in (_mnist, _uploads, _two_workers, _ten_times, _mending, _steady_memory, _many_jobs):
+        with TemporaryDirectory() as folder, Cluster(folder) as cluster:
+            yield from part(cluster, data)
