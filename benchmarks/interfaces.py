@@ -102,7 +102,8 @@ def _experiment(
         if mode == "HTTP":
             ways["command"] = partial(_by_command, service, "run", name, job.request)
             ways["client"] = lambda: {"result": vars(clients["HTTP"].run(name, **fields))}
-        for way, call in ways.items():
+        # Twice, since a compute process loads an experiment's code when it first meets it.
+        for way, call in [*ways.items()] * 2:
             clients[mode].delete(job)
             for shared in service.log.parent.glob("data/owners/default/*/*.part"):
                 shared.unlink()

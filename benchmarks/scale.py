@@ -153,12 +153,14 @@ def _many_jobs(cluster: Cluster, _: Path) -> Iterator[Comparison]:
 
 def _steady_memory(cluster: Cluster, _: Path) -> Iterator[Comparison]:
     service, seeds, held = cluster.service("redis", workers=2), count(), []
-    for size in (3000, 15_000):
+    for size in (5000, 25_000):
         bodies = [jobs.quick(next(seeds))[1] for _ in range(size)]
         side_by_side(service.port, "/v1/experiments/sparse-encode", bodies)
-        held.append(sum(sum(_memory(program, "RssAnon")) for program in cluster.programs))
-    work = "Memory of the gateway, worker and Redis after 18,000 jobs"
-    yield Comparison(work, held[1], "after 3,000", held[0], None, 0.95, "MB")
+        held.append([size for each in cluster.programs for size in _memory(each, "RssAnon")])
+    # A sweep may be under way, in a last process that lives only for it.
+    before, after = max(zip(*held, strict=False), key=lambda sizes: sizes[1] - sizes[0])
+    work = "The process that grew most, after 30,000 jobs"
+    yield Comparison(work, after, "after 5,000", before, None, 0.95, "MB")
 
 
 def _mending(cluster: Cluster, _: Path) -> Iterator[Comparison]:

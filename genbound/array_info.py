@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
-from scipy.sparse import csr_array, issparse
 
 from genbound.fields import Model
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Values: TypeAlias = "NDArray[Any] | csr_array[Any, tuple[int, int]]"
 
@@ -36,9 +38,14 @@ class ArrayInfo(Model):
     )
 
 
+def is_sparse(values: Any) -> bool:
+    """Asks without importing SciPy, which would take longer than most commands do."""
+    return hasattr(values, "tocsr")
+
+
 def admit(values: Any) -> Values:
     """Return `values` in a form that can be stored, or raise ValueError with the reason."""
-    if issparse(values):
+    if is_sparse(values):
         return _admit_sparse(values)
     array = np.asarray(values)
     if not 1 <= array.ndim <= MOST_AXES:
@@ -51,6 +58,8 @@ def admit(values: Any) -> Values:
 
 
 def _admit_sparse(values: Any) -> Values:
+    from scipy.sparse import csr_array
+
     if values.ndim != 2:
         raise ValueError("a sparse array needs 2 axes")
     matrix: csr_array[Any, tuple[int, int]] = csr_array(values)
@@ -98,8 +107,8 @@ def describe(values: Values) -> ArrayInfo:
     return ArrayInfo(
         shape=list(values.shape),
         dtype=values.dtype.name,
-        sparse=issparse(values),
-        digest=_digest(values),
+        sparse=is_sparse(values),
+        digest=_digest(values, _fits_bytes(facts)),
         **({"minimum": 0.0, "maximum": 0.0, "norm": 0.0, "largest_row_norm": 0.0} | facts),
     )
 
@@ -118,6 +127,9 @@ def _value_facts(values: Values, stored: NDArray[Any]) -> dict[str, Any]:
     integral = stored.dtype.kind != "f" or all((b == np.rint(b)).all() for b in _blocks(stored))
     facts = {"minimum": low, "maximum": high, "integral": integral, "largest_row_norm": None}
     facts |= _norms(values, max(-low, high))
+    if values.ndim == 1 and _fits_bytes(facts):
+        counts = np.bincount(stored.astype(np.uint8, copy=False)).tolist()
+        return facts | {"label_counts": {str(v): n for v, n in enumerate(counts) if n}}
     if values.ndim == 1 and integral and max(-low, high) <= 2**53:
         return facts | {"label_counts": _label_counts(stored.astype(np.int64))}
     return facts
@@ -126,7 +138,14 @@ def _value_facts(values: Values, stored: NDArray[Any]) -> dict[str, Any]:
 def _norms(values: Values, largest: float) -> dict[str, Any]:
     # Dividing by a power of two is exact, and keeps the squares of extreme values in range.
     scale = 1.0 if 1e-100 < largest < 1e100 else float(np.ldexp(0.5, np.frexp(largest)[1]))
-    if isinstance(values, np.ndarray):
+    if (
+        isinstance(values, np.ndarray)
+        and values.ndim != 2
+        and largest == 1
+        and values.dtype.kind != "f"
+    ):
+        squares = np.array([np.count_nonzero(values)], float)
+    elif isinstance(values, np.ndarray):
         scaled = (block if scale == 1 else block / scale for block in _blocks(values))
         rows = (block.reshape(len(block) if values.ndim == 2 else 1, -1) for block in scaled)
         squares = np.concatenate([np.einsum("ij,ij->i", block, block) for block in rows])
@@ -149,8 +168,17 @@ def _label_counts(labels: NDArray[Any]) -> dict[str, int] | None:
     return dict(zip(map(str, names.tolist()), counts.tolist(), strict=True))
 
 
-def _digest(values: Values) -> str:
-    digest = hashlib.sha256(repr((values.shape, issparse(values))).encode())
+def _fits_bytes(facts: Mapping[str, Any]) -> bool:
+    return bool(facts.get("integral") and facts["minimum"] >= 0 and facts["maximum"] <= 255)
+
+
+def _digest(values: Values, fits_bytes: bool) -> str:
+    """Pixels, masks and labels are hashed as bytes, whatever their type, and all else as floats."""
+    if fits_bytes and isinstance(values, np.ndarray):
+        digest = hashlib.sha256(repr((values.shape, "bytes")).encode())
+        digest.update(np.ascontiguousarray(values, np.uint8).data)
+        return digest.hexdigest()
+    digest = hashlib.sha256(repr((values.shape, is_sparse(values))).encode())
     for part in parts_of(values):
         for block in _blocks(part):
             # Adding zero turns −0 into 0.

@@ -9,9 +9,16 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel, Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
-from scipy.sparse import issparse
 
-from genbound.array_info import LONGEST_LABEL, MOST_AXES, ArrayInfo, Values, admit, describe
+from genbound.array_info import (
+    LONGEST_LABEL,
+    MOST_AXES,
+    ArrayInfo,
+    Values,
+    admit,
+    describe,
+    is_sparse,
+)
 from genbound.display import IN_BRIEF
 from genbound.errors import InvalidInput
 from genbound.fields import Model
@@ -151,7 +158,7 @@ class Array(_Referable):
             return value.as_kind(cls)
         if isinstance(value, Mapping):
             return cls(ArrayReference.parse(value))
-        if is_array(value) and not issparse(value):
+        if is_array(value) and not is_sparse(value):
             value = np.asarray(value)
         if is_array(value) and value.dtype != object:
             return cls(value)
@@ -191,7 +198,7 @@ class Labels(Array):
 
 def is_array(value: Any) -> bool:
     """Whether it is an array of numpy, SciPy, pandas, PyTorch or the like."""
-    return issparse(value) or (hasattr(value, "__array__") and bool(getattr(value, "shape", ())))
+    return is_sparse(value) or (hasattr(value, "__array__") and bool(getattr(value, "shape", ())))
 
 
 def _from_lists(value: Any) -> NDArray[Any]:

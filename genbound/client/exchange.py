@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import ssl
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
@@ -66,6 +67,8 @@ class Exchange:
             "headers": {"authorization": f"Bearer {self._key}"} if self._key else {},
             # Reading a large upload takes the service a while.
             "timeout": httpx.Timeout(600, connect=5, pool=None),
+            # Loading the trusted certificates takes as long as dozens of requests.
+            "verify": address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy cannot reach this machine's loopback, and must not see its data.
             "trust_env": address.host not in ("localhost", "127.0.0.1", "::1"),
         }

@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.sparse import csr_array, load_npz
 
 from genbound.array_info import Values, dataset_id
 from genbound.arrays import Array, ArrayReference, Dataset, is_array
@@ -76,8 +75,11 @@ class Transfers(Exchange):
     def _fetch(self, info: DatasetInfo, array: str) -> Steps[Values]:
         sparse = array in info.arrays and info.arrays[array].sparse
         file = io.BytesIO((yield from self._export(info.id, array, "npz" if sparse else "npy")))
-        values: Values = csr_array(load_npz(file)) if sparse else np.load(file)
-        return values
+        if not sparse:
+            return np.asarray(np.load(file))
+        from scipy.sparse import csr_array, load_npz
+
+        return csr_array(load_npz(file))
 
     def _load(self, holder: Array | Dataset) -> Steps[None]:
         assert holder.reference is not None

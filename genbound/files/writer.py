@@ -10,7 +10,6 @@ import numpy as np
 import orjson
 from numpy.lib import format as npy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from genbound.array_info import Values
 from genbound.errors import InvalidInput
@@ -156,7 +155,7 @@ def _sparse_npz(values: Values) -> Iterator[bytes]:
 def _sparse_members(values: Values) -> dict[str, Iterator[bytes]]:
     constants: dict[str, Any] = {"format": b"csr", "shape": values.shape, "_is_array": True}
     members = {name: _constant(np.asarray(value)) for name, value in constants.items()}
-    if isinstance(values, csr_array):
+    if not isinstance(values, np.ndarray):
         parts = {"indptr": values.indptr, "indices": values.indices, "data": values.data}
         return members | {name: _npy(part) for name, part in parts.items()}
     counts = [np.count_nonzero(block, axis=1) for block in _blocks(values)]

@@ -16,6 +16,7 @@ from genbound_service.access import Access
 from genbound_service.app import create_app
 from genbound_service.gateway import Gateway
 from genbound_workers.logs import log
+from genbound_workers.processes import Child
 from genbound_workers.queue import open_queue
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store, open_store, removal
@@ -70,6 +71,15 @@ async def serve(settings: Settings, keys: str) -> None:
             gateway.calculators.kill()
 
 
+async def _sweep(store: Store) -> None:
+    """In a process of its own, whose memory follows the number of jobs and is then given back."""
+    child = Child(store.settings)
+    try:
+        await child.call(removal.sweep, store)
+    finally:
+        child.kill()
+
+
 async def _run(gateway: Gateway, listener: socket.socket) -> None:
     settings = gateway.settings
     config = uvicorn.Config(
@@ -92,8 +102,7 @@ async def _run(gateway: Gateway, listener: socket.socket) -> None:
 
     async def sweep_store() -> None:
         await asyncio.sleep(min(settings.sweep_seconds, 60))
-        sweep = partial(gateway.readers.call, removal.sweep, gateway.store)
-        await repeat(sweep, settings.sweep_seconds)
+        await repeat(partial(_sweep, gateway.store), settings.sweep_seconds)
 
     async with asyncio.TaskGroup() as group:
         chores = [group.create_task(gateway.queue.serve()), group.create_task(sweep_store())]

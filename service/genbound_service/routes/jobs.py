@@ -26,7 +26,7 @@ endpoints = Endpoints()
 
 class JobsQuery(Model):
     state: State | None = None
-    experiment: str | None = Field(None, max_length=100, examples=["sparse-encode"])
+    experiment: str | None = Field(None, pattern="^[a-z-]{1,100}$", examples=["sparse-encode"])
     limit: int = Field(50, ge=1, le=1000, description="The most jobs on a page.")
     cursor: str | None = Field(
         None,

@@ -112,8 +112,15 @@ class Folder:
                 yield name
 
     def size(self, folder: str) -> int:
-        here = sum(entry.size for entry in self.files(folder).values())
-        return here + sum(self.size(f"{folder}/{name}") for name in self.folders(folder))
+        total = 0
+        with suppress(FileNotFoundError), os.scandir(self._root + folder) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    is_folder = entry.is_dir()
+                    total += (
+                        self.size(f"{folder}/{entry.name}") if is_folder else entry.stat().st_size
+                    )
+        return total
 
     def prune(self, folder: str, before: float) -> None:
         for path, _, files in os.walk(self._root + folder, topdown=False):

@@ -28,10 +28,13 @@ class Index:
         self._blobs.delete(f"{self._unfinished}/{listing}")
 
     def add(self, listing: Listing, state: str) -> None:
-        self._blobs.mark(f"{self._ended}/{state}/{_path(str(listing))}")
+        # The shelf of the whole state comes last, because a sweep checks only that one.
+        for shelf in (f"{state}.{listing.experiment}", state):
+            self._blobs.mark(f"{self._ended}/{shelf}/{_path(str(listing))}")
 
     def remove(self, listing: Listing, state: str) -> None:
-        self._blobs.delete(f"{self._ended}/{state}/{_path(str(listing))}")
+        for shelf in (f"{state}.{listing.experiment}", state):
+            self._blobs.delete(f"{self._ended}/{shelf}/{_path(str(listing))}")
 
     def unfinished(self) -> list[Listing]:
         return list(self.newest_first(["queued"]))
@@ -39,15 +42,18 @@ class Index:
     def count_unfinished(self) -> int:
         return sum(1 for _ in self._lines("", ""))
 
-    def newest_first(self, states: Iterable[str], after: str = "") -> Iterator[Listing]:
+    def newest_first(
+        self, states: Iterable[str], after: str = "", experiment: str | None = None
+    ) -> Iterator[Listing]:
         # A run is added to the ended before it leaves the unfinished, so read in the other order.
-        kinds = {state if state in ENDED_STATES else "" for state in states}
-        streams = [self._lines(state, after) for state in sorted(kinds)]
-        return (Listing.parse(line) for line, _ in groupby(heapq.merge(*streams)))
+        suffix = f".{experiment}" if experiment else ""
+        shelves = {state + suffix if state in ENDED_STATES else "" for state in states}
+        lines = heapq.merge(*(self._lines(shelf, after) for shelf in sorted(shelves)))
+        return (Listing.parse(line) for line, _ in groupby(lines) if line.endswith(suffix))
 
-    def _lines(self, state: str, after: str) -> Iterator[str]:
-        if state:
-            paths = self._blobs.ordered(f"{self._ended}/{state}", _path(after))
+    def _lines(self, shelf: str, after: str) -> Iterator[str]:
+        if shelf:
+            paths = self._blobs.ordered(f"{self._ended}/{shelf}", _path(after))
         else:
             paths = self._blobs.ordered(self._unfinished, after)
         lines = (path.rpartition("/")[2] for path in paths)

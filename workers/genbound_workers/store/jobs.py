@@ -161,8 +161,8 @@ class Jobs:
     def newest_first(
         self, states: list[str], experiment: str | None, after: str
     ) -> Iterator[Snapshot]:
-        for listing in self.index.newest_first(states, after):
-            snapshot = self.get(listing.job) if experiment in (None, listing.experiment) else None
+        for listing in self.index.newest_first(states, after, experiment):
+            snapshot = self.get(listing.job)
             current = snapshot and snapshot.record.listing(snapshot.run) == listing
             if snapshot and current and snapshot.record.state in states:
                 yield snapshot
