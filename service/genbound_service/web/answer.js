@@ -66,12 +66,16 @@ function cell(value) {
 
 export function resultCards({ summary, ...result }, plots) {
   const all = [...leaves(result, "")];
-  const bounds = all.filter(([, value]) => isBound(value)).map(([path, value]) => boundCard(value, path));
+  const bounds = all.filter(([, value]) => isBound(value));
+  // A bound within a list is one point of a curve, and would mislead beside the summary.
+  const main = bounds.filter(([path]) => !/\.\d/.test(path));
+  const cards = (chosen) => chosen.map(([path, value]) => boundCard(value, path));
+  const others = bounds.filter((each) => !main.includes(each));
   const figures = all.filter(([, value]) => !isBound(value)).slice(0, 400).map(([path, value]) => [path, cell(value)]);
   return [
     el("section.card", {}, el("p.verdict", {}, prose(summary))),
-    bounds.slice(0, 3), plots,
-    bounds.length > 3 && folded(`More bounds (${bounds.length - 3})`, bounds.slice(3)),
+    cards(main), plots,
+    others.length > 0 && folded(`Bounds at each point (${others.length})`, cards(others)),
     el("section.card", {}, figures.length > 12 ? folded("All figures", table(figures)) : table(figures)),
   ];
 }
