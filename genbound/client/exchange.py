@@ -5,9 +5,10 @@ import os
 import random
 import ssl
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import httpx
 from pydantic import ValidationError
@@ -21,7 +22,7 @@ _PASSING_TROUBLE = {429, 502, 503, 504}
 
 @dataclass(frozen=True)
 class Send:
-    """Arguments of httpx's `request`."""
+    """Arguments of httpx's `request`. Its outcome is the response, or the transport's error."""
 
     method: str
     url: str
@@ -31,6 +32,24 @@ class Send:
 # A request to send, seconds to sleep, or slow work that an event loop must not do itself.
 Step: TypeAlias = Send | float | Callable[[], Any]
 Steps: TypeAlias = Generator[Step, Any, T]
+
+
+class Course(Generic[T]):
+    """Hands out a call's steps. The driver sets each one's `outcome`."""
+
+    answer: T
+
+    def __init__(self, steps: Steps[T]) -> None:
+        self._steps = steps
+        self.outcome: Any = None
+
+    def __iter__(self) -> Iterator[Step]:
+        with closing(self._steps) as steps:
+            try:
+                while True:
+                    yield steps.send(self.outcome)
+            except StopIteration as end:
+                self.answer = end.value
 
 
 class Exchange:
@@ -78,16 +97,15 @@ class Exchange:
         pause, give_up = 0.05, None
         while True:
             error: GenboundError
-            try:
-                response: httpx.Response = yield Send(method, path, options)
-            except httpx.TransportError as trouble:
+            response: httpx.Response | httpx.TransportError = yield Send(method, path, options)
+            if isinstance(response, httpx.TransportError):
                 error = Unavailable(
-                    f"no answer from {self.url} ({trouble or type(trouble).__name__}); start the "
-                    "service with `genbound serve`, or correct the address"
+                    f"no answer from {self.url} ({str(response) or type(response).__name__}); "
+                    "start the service with `genbound serve`, or correct the address"
                 )
+            elif response.is_success:
+                return response
             else:
-                if response.is_success:
-                    return response
                 error = self._error(response)
                 if response.status_code not in _PASSING_TROUBLE:
                     raise error

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
 from genbound.client.calls import Calls
-from genbound.client.exchange import Send, Step, Steps
+from genbound.client.exchange import Course, Send, Step, Steps
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,19 +19,9 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(call)
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with closing(call(client, *args, **kwargs)) as steps:
-            try:
-                step = next(steps)
-                while True:
-                    try:
-                        outcome = client._do(step)
-                    except httpx.TransportError as trouble:
-                        step = steps.throw(trouble)
-                    else:
-                        step = steps.send(outcome)
-            except StopIteration as end:
-                answer: T = end.value
-                return answer
+        for step in (course := Course(call(client, *args, **kwargs))):
+            course.outcome = client._do(step)
+        return course.answer
 
     return method
 
@@ -45,7 +34,10 @@ class Client(Calls):
 
     def _do(self, step: Step) -> Any:
         if isinstance(step, Send):
-            return self._http.request(step.method, step.url, **step.options)
+            try:
+                return self._http.request(step.method, step.url, **step.options)
+            except httpx.TransportError as trouble:
+                return trouble
         return step() if callable(step) else time.sleep(step)
 
     def close(self) -> None:

@@ -22,6 +22,7 @@ from genbound.audit.verdicts import (
 from genbound.errors import InvalidInput
 from genbound.fields import Model
 from genbound.operation import Cost, Experiment, Progress
+from genbound.quoting import quote_confidence
 from genbound.results import Bound, Plot, Series
 
 _RANDOMISED = "risk of the randomised predictor"
@@ -148,7 +149,7 @@ def _held_out(
         f", as one of {request.candidates:,} models compared" if request.candidates > 1 else ""
     )
     verdict = (
-        f"With {_confidence(request)} the model's risk is at most {rounded_up(certificate)}. Its "
+        f"With {_sure(request)} the model's risk is at most {rounded_up(certificate)}. Its "
         f"mean loss on {n:,} held-out examples is {mean:.4g}{compared}."
     )
     return CertifyResult(
@@ -222,22 +223,18 @@ def _for_deterministic(randomised: Bound) -> Bound | None:
     return randomised.model_copy(update=changes | {"published": None, "alternatives": []})
 
 
+def _sure(request: CertifyRequest) -> str:
+    return f"{quote_confidence(1 - request.delta)} confidence"
+
+
 def _linear_verdict(request: CertifyRequest, certificate: Bound, doubled: Bound | None) -> str:
     if doubled is None:
         return f"There is no certificate. {first_cure(certificate.conditions)}"
     return (
-        f"With {_confidence(request)} the randomised predictor, which adds fresh noise to the "
+        f"With {_sure(request)} the randomised predictor, which adds fresh noise to the "
         f"weights for every prediction, has a risk of at most {rounded_up(certificate)}. For the "
         f"model as given, without noise, the bound is {rounded_up(doubled)}. Neither holds if the "
         "features were learned, selected or scaled on these rows."
-    )
-
-
-def _confidence(request: CertifyRequest) -> str:
-    return (
-        f"{100 * (1 - request.delta):.10g}% confidence"
-        if request.delta >= 1e-8
-        else f"confidence 1 − {request.delta:g}"
     )
 
 

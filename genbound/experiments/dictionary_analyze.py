@@ -19,7 +19,7 @@ from genbound.sparse.margin_cost import (
     row_shards,
     setup_seconds,
 )
-from genbound.sparse.model import CodingRequest
+from genbound.sparse.model import SMALL_EXAMPLE, CodingRequest
 
 
 class DictionaryAnalyzeRequest(CodingRequest):
@@ -184,9 +184,7 @@ operation = Experiment(
     cost=cost,
     run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
     example={
-        "samples": [[0.8, 0.1, 0.0], [0.1, -0.7, 0.3], [0.4, 0.4, 0.5]],
-        "dictionary": [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [0.6, 0.8, 0.0]],
-        "l1": 0.1,
+        **SMALL_EXAMPLE,
         "sparsity": 2,
     },
 )

@@ -17,7 +17,7 @@ from genbound.sparse.margin_cost import (
     row_shards,
     setup_seconds,
 )
-from genbound.sparse.model import LONGEST_UNIT_ROW
+from genbound.sparse.model import LONGEST_UNIT_ROW, SMALL_EXAMPLE
 from genbound.sparse.stability_request import SparseStabilityRequest
 from genbound.sparse.stability_result import RADII, Change, SparseStabilityResult
 
@@ -212,9 +212,7 @@ operation = Experiment(
     cost=cost,
     run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
     example={
-        "samples": [[0.8, 0.1, 0.0], [0.1, -0.7, 0.3], [0.4, 0.4, 0.5]],
-        "dictionary": [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [0.6, 0.8, 0.0]],
-        "l1": 0.1,
+        **SMALL_EXAMPLE,
         "perturbation": 0.01,
         "weights": [1.0, 0.5, -1.0, 0.2],
     },

@@ -23,6 +23,7 @@ from genbound.projection.convex_result import (
 )
 from genbound.projection.information import decoding_floor, max_entropy_information
 from genbound.projection.learners import Floats
+from genbound.quoting import quote
 from genbound.results import Bound, Estimate
 from genbound.theory.information import BIT, EXPECTED_GAP
 from genbound.theory.inputs import CMI_PAPER
@@ -163,7 +164,8 @@ def fitted_rate(sizes: Sequence[int], figures: Sequence[Estimate]) -> Estimate |
 def _summary(last: Point, rates: dict[str, Estimate | None]) -> str:
     def shown(name: str, value: float | None) -> str:
         rate = rates[name]
-        return f"{value:.3g}" + (f" (as n^{round(rate.mean, 2) + 0:.2f})" if rate else "")
+        figure = f"{value:.3g}" if name == "gap" else quote(value or 0, digits=3)
+        return figure + (f" (as n^{round(rate.mean, 2) + 0:.2f})" if rate else "")
 
     known = last.raw_cmi.enumerated or last.raw_cmi.floor
     direct = next(each for each in last.closed_form.alternatives if each.name == "direct")
@@ -173,7 +175,7 @@ def _summary(last: Point, rates: dict[str, Estimate | None]) -> str:
         f"measured to reveal {known.mean / last.raw_cmi.ceiling:.0%} of the bits of J.",
         f"Theorem 1 is estimated at {shown('theorem_1', last.theorem_1.value)}, and its closed "
         f"form is {shown('closed_form', last.closed_form.value)}.",
-        f"The direct bound, which uses no CMI, is {direct.value:.3g}.",
+        f"The direct bound, which uses no CMI, is {quote(direct.value, digits=3)}.",
     ]
     if known is last.raw_cmi.floor and known.mean < 0.9 * last.raw_cmi.ceiling:
         sentences.append(

@@ -1,19 +1,6 @@
 """The stored sparse-coding model, and how a request names one.
 
-A model is a data set of plain arrays. A setting is a list of one entry.
-
-    dictionary   atoms × dimension
-    l1           [λ]
-    l2           [the elastic net's weight]; 0 if absent
-    normalize    [1] if each sample is scaled to unit norm before it is encoded; 0 if absent
-
-A linear predictor, whose scores are `codes @ weights.T + intercept`, adds:
-
-    task         ["binary"], ["multiclass"] or ["regression"]
-    weights      outputs × atoms; a binary task has one output, positive for the last class
-    intercept    one entry an output; 0 if absent
-    classes      multiclass: one label an output. binary: [negative, positive], or [positive]
-                 alone for one label against the rest. regression: absent
+docs/sparse-training.md gives its arrays.
 """
 
 from dataclasses import dataclass
@@ -34,6 +21,11 @@ Task: TypeAlias = Literal["binary", "multiclass", "regression"]
 # them through (x/c, D/c, λ/c²), which has the same codes, with margins and incoherence over c².
 LONGEST_UNIT_ROW = 1 + 1e-6
 
+SMALL_EXAMPLE = {
+    "samples": [[0.8, 0.1, 0.0], [0.1, -0.7, 0.3], [0.4, 0.4, 0.5]],
+    "dictionary": [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [0.6, 0.8, 0.0]],
+    "l1": 0.1,
+}
 _CODER_ARRAYS = ("dictionary", "l1", "l2", "normalize")
 _PREDICTOR_ARRAYS = ("task", "weights", "intercept", "classes")
 

@@ -12,6 +12,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from genbound.sparse.model import Floats
+from genbound.sparse.products import read_only
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 # An atom whose squared sine with the earlier atoms of a support is below this lies in their span.
@@ -38,8 +39,8 @@ def dictionary_gradient(
     adjoints = code_gradients.copy()
     _solve_supports(gram, pointers, indices, damping, np.empty((largest, largest)), adjoints)
     _accumulate(
-        _read_only(samples),
-        _read_only(dictionary),
+        read_only(samples),
+        read_only(dictionary),
         pointers,
         indices,
         codes.data,
@@ -49,13 +50,6 @@ def dictionary_gradient(
         gradient,
     )
     return gradient
-
-
-def _read_only(array: Floats) -> Floats:
-    """Numba would compile a kernel again for each mix of writable and read-only arguments."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @_compiled

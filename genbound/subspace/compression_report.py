@@ -9,7 +9,7 @@ from genbound.arrays import Vector
 from genbound.catalogue import bound
 from genbound.monte_carlo import trial_generator
 from genbound.numerics import round_up
-from genbound.quoting import quote
+from genbound.quoting import quote, quote_confidence
 from genbound.results import Bound, Condition
 from genbound.subspace.compression import CompressModelRequest, CompressModelResult, Privacy
 from genbound.subspace.diagnostics import (
@@ -150,8 +150,8 @@ def _findings(request: CompressModelRequest, found: Diagnostics, certificate: Bo
         sentences.append(f"The attack needs `test` with at least {least_test_rows(rate):,} rows.")
     if certificate.value is not None:
         sentences.append(
-            f"With confidence 1 − {request.delta:.3g}, the released model's risk is at most "
-            f"{math.ceil(certificate.value * 1e4) / 1e4:g}."
+            f"With {quote_confidence(1 - request.delta)} confidence, the released model's risk is "
+            f"at most {quote(certificate.value)}."
         )
     return sentences
 

@@ -38,18 +38,20 @@ class _Path:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, gateway, headers = time.perf_counter(), self._gateway, dict(scope["headers"])
         endpoint = self.methods["GET" if scope["method"] == "HEAD" else scope["method"]]
-        route, owner = endpoint.handler.__name__, ""
+        route, call = endpoint.handler.__name__, Call(gateway, "", scope, receive, headers)
         try:
             gateway.access.check_site(headers)
             if not endpoint.public:
-                owner = gateway.access.owner(headers)
-                gateway.rate.spend(owner)
-            response = await endpoint.handler(Call(gateway, owner, scope, receive, headers))
+                call.owner = gateway.access.owner(headers)
+                gateway.rate.spend(call.owner)
+            response = await endpoint.handler(call)
         except Crashed as error:
             detail = f"{error} while it handled this request; send less at once, or try again"
             response = _problem_response(Unavailable(detail).problem)
         except Exception as error:
             response = _problem_response(as_problem(error, route=route).problem)
+        finally:
+            call.release()
         gateway.metrics.answered(route, response.status_code, time.perf_counter() - started)
         await response(scope, receive, send)
 

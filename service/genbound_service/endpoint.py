@@ -1,5 +1,6 @@
 """How a route is declared, once for both serving and OpenAPI, and what its handler is given."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -9,23 +10,27 @@ from fastapi import Response
 from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
-from genbound.errors import GenboundError, InvalidInput, Malformed, TooLarge
+from genbound.errors import GenboundError, InvalidInput, Malformed, TooLarge, Unavailable
 from genbound.fields import Model
+from genbound_service.bodies import INLINE_BYTES
 from genbound_service.gateway import Gateway
 
 QueryT = TypeVar("QueryT", bound=Model)
 JSON = "application/json"
+_STALL_SECONDS = 60
+_LARGEST_BODIES_AT_ONCE = 4
 
 
 @dataclass(slots=True)
 class Call:
-    """One request that has been let in."""
+    """One request. The owner is empty on a public route."""
 
     gateway: Gateway
     owner: str
     scope: Scope
     receive: Receive
     headers: Mapping[bytes, bytes]
+    _held: int = 0
 
     def path(self, name: str) -> str:
         value: str = self.scope["path_params"][name]
@@ -44,21 +49,37 @@ class Call:
 
     async def chunks(self, limit: int, advice: str) -> AsyncIterator[bytes]:
         size, more = 0, True
-        while more:
-            if max(size, self.declared_size) <= limit:
-                message = await self.receive()
-                if message["type"] == "http.disconnect":
-                    raise Malformed("the connection closed before the body ended")
-                chunk, more = message.get("body", b""), message.get("more_body", False)
-                size += len(chunk)
-            if max(size, self.declared_size) > limit:
-                raise TooLarge(f"the body is larger than the limit of {limit:,} bytes; {advice}")
-            yield chunk
+        while more and max(size, self.declared_size) <= limit:
+            try:
+                async with asyncio.timeout(_STALL_SECONDS):
+                    message = await self.receive()
+            except TimeoutError:
+                raise Malformed(f"the body stalled for {_STALL_SECONDS} s; send it again") from None
+            if message["type"] == "http.disconnect":
+                raise Malformed("the connection closed before the body ended")
+            chunk, more = message.get("body", b""), message.get("more_body", False)
+            size += len(chunk)
+            if size <= limit:
+                yield chunk
+        if max(size, self.declared_size) > limit:
+            raise TooLarge(f"the body is larger than the limit of {limit:,} bytes; {advice}")
 
     async def json_body(self) -> bytes:
-        advice = "upload large arrays as files to /v1/datasets"
-        limit = self.gateway.settings.max_json_bytes
-        return b"".join([chunk async for chunk in self.chunks(limit, advice)])
+        """A large one counts against the gateway's memory until `release`."""
+        gateway, pieces, size = self.gateway, [], 0
+        limit = gateway.settings.max_json_bytes
+        async for chunk in self.chunks(limit, "upload large arrays as files to /v1/datasets"):
+            pieces.append(chunk)
+            if (size := size + len(chunk)) > INLINE_BYTES:
+                gateway.held_bytes += size - self._held
+                self._held = size
+                if gateway.held_bytes > _LARGEST_BODIES_AT_ONCE * limit:
+                    raise Unavailable("too many large bodies are arriving at once; try again")
+        return b"".join(pieces)
+
+    def release(self) -> None:
+        self.gateway.held_bytes -= self._held
+        self._held = 0
 
 
 Handler: TypeAlias = Callable[[Call], Awaitable[Response]]

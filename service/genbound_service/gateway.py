@@ -24,6 +24,8 @@ class Gateway:
         self.settings, self.access, self.store, self.queue = settings, access, store, queue
         self.stopping = asyncio.Event()
         self.rate = RateLimit(settings.max_requests_per_second)
+        # Of large JSON bodies that are in memory now.
+        self.held_bytes = 0
         self.metrics = Metrics()
         self.waiters = Waiters()
         queue.listeners += [self.waiters.wake, self.metrics.ended]

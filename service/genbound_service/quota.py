@@ -39,9 +39,9 @@ class Quota:
         if not account.is_counting and account.older_than(max(1, 50 * account.counting_seconds)):
             # A small store is counted within this wait. A large one must not hold the request up.
             await asyncio.wait([self._recount(owner)], timeout=0.02)
-        # Jobs end and data is deleted unseen, so only a fresh count may refuse.
+        # Jobs end and data is deleted unseen, so count afresh before refusing, if that is quick.
         if amount > self.room(owner):
-            await asyncio.shield(self._recount(owner))
+            await asyncio.wait([self._recount(owner)], timeout=0.5)
         if amount > self.room(owner):
             raise self.refusal()
         self.add(owner, amount)

@@ -16,8 +16,6 @@ from genbound.resources import DatasetInfo
 from genbound_service.endpoint import Call
 from genbound_workers.store import Store
 
-_STALL_SECONDS = 60
-
 
 class _Form:
     def __init__(self) -> None:
@@ -84,12 +82,8 @@ async def _read_form(call: Call, folder: str) -> _Form:
         parser = create_form_parser(
             {"Content-Type": content_type}, form.add_field, form.add_file, config
         )
-        async with asyncio.timeout(_STALL_SECONDS) as stall:
-            async for chunk in chunks:
-                parser.write(chunk)
-                stall.reschedule(asyncio.get_running_loop().time() + _STALL_SECONDS)
-    except TimeoutError:
-        raise Malformed(f"nothing arrived for {_STALL_SECONDS} s; upload the file again") from None
+        async for chunk in chunks:
+            parser.write(chunk)
     except FileError:
         raise
     except FormParserError as error:

@@ -75,5 +75,7 @@ def test_links_lead_somewhere():
             assert file.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
-                slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+                slugs = [
+                    re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+                ]
                 assert anchor in slugs, (page.name, target, anchor)

@@ -1,7 +1,9 @@
 import gzip
 import io
 import resource
+import socket
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -38,6 +40,21 @@ def test_a_large_body_is_refused_whether_or_not_it_declares_its_size(narrow):
     for content in (b" " * 200_000, iter([b" " * 1000] * 200)):
         assert narrow.http.post("/v1/bounds/cmi", content=content).status_code == 413
     assert upload(narrow, bytes(4 * 10**6)).status_code == 413
+
+
+def test_large_bodies_share_a_budget_that_small_ones_do_not_touch(narrow):
+    def status(padding):
+        body = b'{"n": 10, "cmi": 1}' + b" " * padding
+        return narrow.http.post("/v1/bounds/cmi", content=body).status_code
+
+    head = b"POST /v1/bounds/cmi HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999\r\n\r\n"
+    with ExitStack() as unfinished:
+        for _ in range(4):
+            link = unfinished.enter_context(socket.create_connection(("127.0.0.1", narrow.port)))
+            link.sendall(head + b" " * 99_000)
+        until(lambda: status(50_000) == 503)
+        assert status(0) == 200
+    until(lambda: status(50_000) == 200)
 
 
 def test_nesting_counts_brackets_outside_strings_only(narrow):

@@ -60,6 +60,7 @@ async def run(call: Call) -> Response:
     gateway, name = call.gateway, call.path("name")
     check_name("experiments", name)
     snapshot, cached = await submitting.submit(gateway, call.owner, name, await call.json_body())
+    call.release()
     snapshot = await job_views.after_waiting(call, snapshot)
     job = await job_views.whole(gateway.queue, snapshot, cached)
     return answer(job, 200 if snapshot.record.ended else 202, f"/v1/jobs/{snapshot.run.job}")
