@@ -98,7 +98,8 @@ def _grid(data: Path) -> Iterator[Comparison]:
                 with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
                     floor, _ = timed(partial(np.matmul, samples, dictionary.T))
                     lars, _ = timed(partial(_lars, samples[:_PEER_ROWS], dictionary, l1), 1)
-                note = f"`X @ D.T` {floor:.2g} s, scikit-learn {lars * len(samples) / _PEER_ROWS:.2g} s"
+                lars *= len(samples) / _PEER_ROWS
+                note = f"`X @ D.T` {floor:.2g} s, scikit-learn {lars:.2g} s"
                 cells[threads].append(cell)
                 yield cell._replace(target=3, note=note)
     for threads, found in cells.items():

@@ -23,7 +23,7 @@ def work(name: str, fields: dict[str, Any]) -> Any:
 
 
 class WarmWorker(Worker):
-    """RQ's default worker, which forks for each job, with the work already imported and compiled."""
+    """RQ's default worker, which forks for each job, with the work already loaded."""
 
     def work(self, *args: Any, **kwargs: Any) -> bool:
         work("certify", {"losses": [0, 1]})
