@@ -1,6 +1,7 @@
 """Limits on what one owner holds in the store."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,20 +14,12 @@ from genbound.errors import GenboundError
 @dataclass
 class _Account:
     used: int = 0
-    counted_at: float = -float("inf")
-    counting_seconds: float = 0.0
+    stale_from: float = -math.inf
     counting: asyncio.Task[None] | None = None
-
-    @property
-    def is_counting(self) -> bool:
-        return self.counting is not None and not self.counting.done()
-
-    def older_than(self, seconds: float) -> bool:
-        return time.monotonic() - self.counted_at > seconds
 
 
 class Quota:
-    """Counting is slow, so admissions are added up and the sum is corrected now and then."""
+    """Counting is slow, so what is stored is added up, and the sum is corrected now and then."""
 
     def __init__(
         self, count: Callable[[str], int], limit: int, refusal: Callable[[], GenboundError]
@@ -34,20 +27,19 @@ class Quota:
         self._count, self._limit, self.refusal = count, limit, refusal
         self._accounts: dict[str, _Account] = defaultdict(_Account)
 
-    async def admit(self, owner: str, amount: int) -> None:
+    async def room(self, owner: str, wanted: int) -> int:
+        """What is left. A large store's count goes on meanwhile, and holds no request up."""
         account = self._accounts[owner]
-        if not account.is_counting and account.older_than(max(1, 50 * account.counting_seconds)):
-            # A small store is counted within this wait. A large one must not hold the request up.
+        if account.counting is None and time.monotonic() > account.stale_from:
             await asyncio.wait([self._recount(owner)], timeout=0.02)
-        # Jobs end and data is deleted unseen, so count afresh before refusing, if that is quick.
-        if amount > self.room(owner):
+        # Jobs end and data is deleted unseen, so count afresh before refusing.
+        if wanted > self._limit - account.used:
             await asyncio.wait([self._recount(owner)], timeout=0.5)
-        if amount > self.room(owner):
-            raise self.refusal()
-        self.add(owner, amount)
+        return self._limit - account.used
 
-    def room(self, owner: str) -> int:
-        return self._limit - self._accounts[owner].used
+    async def check(self, owner: str, wanted: int) -> None:
+        if wanted > await self.room(owner, wanted):
+            raise self.refusal()
 
     def add(self, owner: str, amount: int) -> None:
         self._accounts[owner].used += amount
@@ -60,9 +52,8 @@ class Quota:
             with suppress(OSError):
                 counted = await asyncio.to_thread(self._count, owner)
                 account.used += counted - before
-            account.counted_at = time.monotonic()
-            account.counting_seconds = account.counted_at - started
+            now = time.monotonic()
+            account.stale_from, account.counting = now + max(1, 50 * (now - started)), None
 
-        if account.counting is None or not account.is_counting:
-            account.counting = asyncio.create_task(count())
+        account.counting = account.counting or asyncio.create_task(count())
         return account.counting

@@ -29,6 +29,7 @@ async def submit(gateway: Gateway, owner: str, name: str, body: bytes) -> tuple[
     outcome = "new" if taken.is_new else "cached" if record.ended else "joined"
     gateway.metrics.submitted(name, outcome)
     if taken.is_new:
+        gateway.storage.add(owner, len(body))
         await gateway.queue.push(run, dispatch.first_steps(record))
         log("job accepted", job=run.job, generation=run.generation, owner=owner, experiment=name)
     return taken.snapshot, record.ended
@@ -53,8 +54,10 @@ async def _take(gateway: Gateway, owner: str, name: str, body: bytes) -> _Taken:
     # An owner at a limit is still answered from the cache, so the refusal is only passed on.
     refusal: GenboundError | None = None
     try:
-        await gateway.unfinished.admit(owner, 1)
-        await gateway.storage.admit(owner, len(body))
+        await gateway.storage.check(owner, len(body))
+        await gateway.unfinished.check(owner, 1)
+        # Added at once, so that a burst of submits does not all find the same room.
+        gateway.unfinished.add(owner, 1)
     except (TooMany, TooLarge) as error:
         refusal = error
     arguments = gateway.store, gateway.settings, owner, name, body, refusal

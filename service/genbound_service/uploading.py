@@ -47,7 +47,7 @@ def _text(content: bytes | None) -> str:
 async def receive(call: Call) -> DatasetInfo:
     gateway, settings = call.gateway, call.gateway.settings
     if call.declared_size <= settings.max_upload_bytes:
-        await gateway.storage.admit(call.owner, call.declared_size)
+        await gateway.storage.check(call.owner, call.declared_size)
     folder = mkdtemp(dir=gateway.store.scratch)
     try:
         form = await _read_form(call, folder)
@@ -57,11 +57,11 @@ async def receive(call: Call) -> DatasetInfo:
             )
         limits = ReadLimits(settings.max_unpacked_bytes, settings.max_array_bytes)
         arguments = form.path, form.filename, ReadOptions.parse(form.options), limits
-        room = gateway.storage.room(call.owner) + call.declared_size
+        room = await gateway.storage.room(call.owner, settings.max_array_bytes)
         info, size = await gateway.readers.call(_store, gateway.store, call.owner, room, *arguments)
         if info is None:
             raise gateway.storage.refusal()
-        gateway.storage.add(call.owner, size - call.declared_size)
+        gateway.storage.add(call.owner, size)
         return info
     finally:
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)

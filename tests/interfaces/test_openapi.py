@@ -36,12 +36,19 @@ def test_every_route_has_an_id_examples_and_problem_schemas():
 
 
 def test_fuzzing_finds_no_server_error_and_no_answer_outside_its_schema(cluster):
-    service = cluster.service("embedded", max_core_seconds=3, niceness=10)
+    service = cluster.service("embedded", max_core_seconds=3, workers=2)
     checks = "status_code_conformance,content_type_conformance,response_schema_conformance"
     options = [f"--url={service.url}", f"--checks=not_a_server_error,{checks}", "--seed=1"]
     options += ["--phases=examples,fuzzing", f"--max-examples={os.environ.get('FUZZ_EXAMPLES', 4)}"]
     options += ["--suppress-health-check=all", "--generation-database=none", "--warnings=off"]
-    run("schemathesis", "run", SPECIFICATION, *options, folder=cluster.folder)
+    run(
+        "schemathesis",
+        "run",
+        SPECIFICATION,
+        "--request-timeout=90",
+        *options,
+        folder=cluster.folder,
+    )
     assert not service.events("internal error")
 
 

@@ -48,11 +48,14 @@ def test_large_bodies_share_a_budget_that_small_ones_do_not_touch(narrow):
         return narrow.http.post("/v1/bounds/cmi", content=body).status_code
 
     head = b"POST /v1/bounds/cmi HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999\r\n\r\n"
+
+    def hold_one_more():
+        link = unfinished.enter_context(socket.create_connection(("127.0.0.1", narrow.port)))
+        link.sendall(head + b" " * 99_000)
+        return status(50_000) == 503
+
     with ExitStack() as unfinished:
-        for _ in range(4):
-            link = unfinished.enter_context(socket.create_connection(("127.0.0.1", narrow.port)))
-            link.sendall(head + b" " * 99_000)
-        until(lambda: status(50_000) == 503)
+        until(hold_one_more, 5)
         assert status(0) == 200
     until(lambda: status(50_000) == 200)
 
@@ -92,6 +95,7 @@ def test_a_full_queue_refuses_new_work_but_still_answers_known_work(narrow):
 
 
 def test_storage_is_limited_by_what_files_unpack_to_and_deleting_frees_it(narrow):
+    assert upload(narrow, bytes(2_900_000)).status_code == 422
     answers = [upload(narrow, gzip.compress(npy(np.full(120_000, 1.0 * n)))) for n in range(5)]
     assert [each.status_code for each in answers] == [201] * 4 + [413]
     for each in answers[:4]:
