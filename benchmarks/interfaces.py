@@ -17,6 +17,7 @@ import genbound
 from benchmarks.harness import Comparison, load, timed
 from benchmarks.load import in_turn
 from genbound.catalogue import find_bound, find_experiment, names
+from genbound_workers.settings import Settings
 from tests.cluster import COMMAND, Cluster, Gateway
 
 
@@ -117,7 +118,7 @@ def measure(data: Path) -> Iterator[Comparison]:
         services, clients = {}, {}
         for label, mode in (("HTTP", "embedded"), ("HTTP with Redis", "redis")):
             cluster = stack.enter_context(Cluster(stack.enter_context(TemporaryDirectory())))
-            services[label] = cluster.service(mode, workers=2, niceness=10)
+            services[label] = cluster.service(mode, workers=2, niceness=Settings.niceness)
             clients[label] = stack.enter_context(
                 genbound.Client(services[label].url, progress=False)
             )

@@ -37,7 +37,10 @@ def _memory(program: Program, kind: str) -> list[float]:
 
 
 def _mnist(cluster: Cluster, data: Path) -> Iterator[Comparison]:
-    service, (x, y) = cluster.service("embedded", workers=2, niceness=10), load(data, "mnist-train")
+    service, (x, y) = (
+        cluster.service("embedded", workers=2, niceness=Settings.niceness),
+        load(data, "mnist-train"),
+    )
     dictionary = genbound.sparse.learn_dictionary(x, 400, 0.1, steps=40).dictionary
     with genbound.Client(service.url, progress=False) as client:
         fields = {"samples": client.upload(x), "dictionary": client.upload(dictionary)}
@@ -102,8 +105,8 @@ def _uploads(cluster: Cluster, _: Path) -> Iterator[Comparison]:
 
 
 def _two_workers(cluster: Cluster, _: Path) -> Iterator[Comparison]:
-    service, seeds = cluster.service("redis", niceness=10), count()
-    second = cluster.worker(redis=cluster.programs[0].url, niceness=10)
+    service, seeds = cluster.service("redis", niceness=Settings.niceness), count()
+    second = cluster.worker(redis=cluster.programs[0].url, niceness=Settings.niceness)
     times: dict[int, list[float]] = {1: [], 2: []}
     for workers in (2, 1) * 3:
         until(lambda n=workers: f"genbound_worker_slots {n}" in service.http.get("/metrics").text)

@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.harness import Comparison, timed
 from benchmarks.load import in_turn, seconds_each, side_by_side
 from genbound.catalogue import find_bound, names
+from genbound_workers.settings import Settings
 from tests import jobs
 from tests.cluster import Cluster, Gateway, Program, free_port, until
 
@@ -148,7 +149,7 @@ def _start(service: Gateway) -> Comparison:
 def measure(data: Path) -> Iterator[Comparison]:
     for mode in ("embedded", "redis"):
         with TemporaryDirectory() as folder, Cluster(folder) as cluster:
-            service = cluster.service(mode, workers=2, niceness=10)
+            service = cluster.service(mode, workers=2, niceness=Settings.niceness)
             peers = {name: _start_peer(cluster, worker) for name, worker in _RQ_WORKERS.items()}
             peer = peers["FastAPI and RQ"]
             yield from _rates(service, peer, mode)

@@ -5,8 +5,9 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from genbound.errors import Crashed, Problem, Unavailable
 from genbound_service.endpoint import Call, Endpoint, to_json
@@ -70,9 +71,17 @@ async def _no_such_route(_: Request, error: Exception) -> Response:
     return response
 
 
+class _Application(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """`_Path` words its own failures, so the default layers would only cost time."""
+        return ExceptionMiddleware(self.router, {HTTPException: _no_such_route})
+
+
 def create_app(gateway: Gateway) -> FastAPI:
-    app = FastAPI(
-        openapi_url=None, redirect_slashes=False, exception_handlers={HTTPException: _no_such_route}
+    app = _Application(
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     for path in dict.fromkeys(each.path for each in ENDPOINTS):
         served = _Path(gateway, [each for each in ENDPOINTS if each.path == path])

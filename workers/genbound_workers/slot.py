@@ -57,14 +57,14 @@ class Slot:
         ended = None
         try:
             ended = await self._attempt(task)
+            if isinstance(ended, Ended):
+                await dispatch.announce(self._queue, ended)
         finally:
             self._task = None
             was_last = await self._queue.finish(task, self.name)
         if ended is True:
             await self._queue.push(task.run, [task.step], first=True)
-        elif ended:
-            await dispatch.announce(self._queue, ended)
-        elif was_last:
+        elif was_last and not ended:
             await dispatch.advance(self._store, self._queue, task.run)
 
     async def _attempt(self, task: Task) -> Ended | bool | None:
