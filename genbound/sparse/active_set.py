@@ -18,15 +18,15 @@ from genbound.sparse.lanes import (
     labelled,
     largest,
     load,
+    replaced,
     store,
+    total,
     unlabelled,
     zeros,
 )
 from genbound.sparse.model import Floats
-from genbound.sparse.products import Integers
+from genbound.sparse.products import RUN, Integers
 
-# The active set is processed this many entries at a time.
-RUN = 16
 # An atom whose squared sine with the active atoms is below this lies in their span.
 DEPENDENT = 1e-13
 # What `enter` returns in place of a size when it finds no step.
@@ -74,6 +74,7 @@ def clear(active: ActiveSet, size: int) -> None:
     for j in range(0, size, RUN):
         store(active.code, j, blank)
         store(active.signs, j, blank)
+        store(active.overlap, j, blank)
         for i in range(size):
             store(active.inverse, (i, j), blank)
 
@@ -90,9 +91,10 @@ def project(gram: Floats, atom: int, active: ActiveSet, size: int) -> tuple[floa
         active.overlap[i] = overlap
         correlation -= overlap * item(active.code, i)
     apply_inverse(active, size)
-    for i in range(size):
-        distance -= item(active.overlap, i) * item(active.direction, i)
-    return distance, correlation
+    explained = zeros(gram, RUN)
+    for j in range(0, size, RUN):
+        explained = explained + load(active.overlap, j, RUN) * load(active.direction, j, RUN)
+    return distance - total(explained), correlation
 
 
 @step
@@ -179,10 +181,16 @@ def enter(gram: Floats, atom: int, l1: float, rank: int, active: ActiveSet, size
         excess -= length * distance
         distance += drop(active, leaving, size)
         size -= 1
-    weight, last = 1 / distance, np.uint64(size)
-    move(active, -sign * excess * weight, size)
-    active.atoms[last], active.signs[last], active.direction[last] = atom, sign, -1
-    active.code[last] = active.rough_code[last] = sign * (coefficient + excess * weight)
-    active.rough_start[np.uint64(atom)] = np.nan
+    weight = 1 / distance
+    length, coefficient = -sign * excess * weight, sign * (coefficient + excess * weight)
+    # Whole runs are written, since a load of lanes stalls on a recent store to only one of them.
+    for j in range(0, size + 1, RUN):
+        direction = load(active.direction, j, RUN)
+        code = replaced(load(active.code, j, RUN) + length * direction, size - j, coefficient)
+        store(active.code, j, code)
+        store(active.rough_code, j, code)
+        store(active.direction, j, replaced(direction, size - j, -1))
+        store(active.signs, j, replaced(load(active.signs, j, RUN), size - j, sign))
+    active.atoms[np.uint64(size)], active.rough_start[np.uint64(atom)] = atom, np.nan
     _add_outer_product(active.inverse, active.direction, weight, size + 1)
     return size + 1

@@ -45,7 +45,7 @@ class Surrogate:
         fits = aligned_zeros((_BLOCK, atoms.shape[1]))
         for first in range(0, len(atoms), _BLOCK):
             block = slice(first, first + _BLOCK)
-            multiply(self.usage[block], panels, fits)
+            multiply(self.usage[block], panels, dictionary.shape[1], fits)
             _sweep(self.usage[block], first, self.targets[block], fits, atoms[block])
             panels[:, block] = in_panels[:, block]
         return atoms[:, : dictionary.shape[1]].copy()

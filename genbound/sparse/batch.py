@@ -10,7 +10,7 @@ from genbound.sparse.lanes import LABELS, aligned_zeros, padded
 from genbound.sparse.model import Floats
 from genbound.sparse.problem import Problem, Rows, Solved
 
-# Room for most supports. An odd number of runs spreads the inverse's rows over the cache.
+# Room for most supports. Not being a power of two spreads the inverse's rows over the cache.
 _FIRST_ROOM = 80
 
 
@@ -24,7 +24,7 @@ class BatchSolver:
             problem.longest**2 + problem.l2,
         )
         gram, rough_gram, known = self._setting[:3]
-        products.multiply(problem.atoms, self._panels, gram, lower=True)
+        products.multiply(problem.atoms, self._panels, len(gram), gram, lower=True)
         search.complete_gram(gram, rough_gram, problem.l2, 1 / self._scale)
         known[:] = True
 
@@ -33,7 +33,7 @@ class BatchSolver:
 
     def solve(self, rows: Rows) -> Solved:
         starts = np.empty((len(rows.values), len(self._panels) * products.PANEL))
-        squares = products.multiply(rows.values, self._panels, starts)
+        squares = products.multiply(rows.values, self._panels, len(self._problem.atoms), starts)
         return _solve(self._problem, self._setting, rows, starts, squares)
 
 

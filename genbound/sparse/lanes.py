@@ -186,6 +186,12 @@ def _words(lanes: Lanes) -> Any:
     return ir.VectorType(ir.IntType(lanes.dtype.bitwidth), lanes.width)
 
 
+def _places(context: Any, builder: Any, index: Any, kind: Any, lanes: Lanes) -> Any:
+    """An index, repeated in integers as wide as the lanes."""
+    integers = Lanes(types.Integer.from_bitwidth(lanes.dtype.bitwidth), lanes.width)
+    return _spread(context, builder, index, kind, integers)
+
+
 @_intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -195,6 +201,19 @@ def magnitude(_: Any, lanes: Any) -> Any:
         return builder.bitcast(bits, arguments[0].type)
 
     return lanes(lanes), emit
+
+
+@_intrinsic
+def replaced(_: Any, lanes: Any, place: Any, number: Any) -> Any:
+    """The lanes with `number` in that place, or unchanged if there is no such lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places = _places(context, builder, arguments[1], signature.args[1], lanes)
+        here = builder.icmp_signed("==", places, places.type(list(range(lanes.width))))
+        numbers = _spread(context, builder, arguments[2], signature.args[2], lanes)
+        return builder.select(here, numbers, arguments[0])
+
+    return lanes(lanes, place, number), emit
 
 
 @_intrinsic
@@ -222,8 +241,7 @@ def labelled(_: Any, lanes: Any, first: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         words = _words(lanes)
-        integers = Lanes(types.Integer.from_bitwidth(lanes.dtype.bitwidth), lanes.width)
-        start = _spread(context, builder, arguments[1], signature.args[1], integers)
+        start = _places(context, builder, arguments[1], signature.args[1], lanes)
         labels = builder.add(start, words(list(range(lanes.width))))
         bits = builder.and_(builder.bitcast(arguments[0], words), words([-LABELS] * lanes.width))
         return builder.bitcast(builder.or_(bits, labels), arguments[0].type)

@@ -4,6 +4,8 @@ Every product is summed in the order of the columns, so it does not depend on th
 on the number of threads or on the BLAS.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,12 +27,24 @@ from genbound.sparse.model import Floats
 Integers = NDArray[np.int32]
 
 PANEL = 32
-# Three rows by this many atoms fill twelve vector registers.
-_TILE = 32 if WIDE_REGISTERS else 16
+# Short vectors are processed this many entries at a time, which fill two registers.
+RUN = 16 if WIDE_REGISTERS else 8
+# Six rows by this many atoms fill three quarters of the vector registers.
+_TILE = 32 if WIDE_REGISTERS else 8
 # The rows that meet a panel while it is in the cache.
 _BLOCK = 48
 # Below this share of non-zero entries, skipping the zeros beats sharing loads between rows.
 _SPARSE = 0.35
+# Sparse rows meet a panel this many columns at a time, which stay in the first-level cache.
+_SPAN = 3 * 64
+
+
+class _Packed(NamedTuple):
+    """The non-zero entries of a block of rows, and where each span's entries start."""
+
+    values: Floats
+    columns: Integers
+    starts: Integers
 
 
 def as_panels(atoms: Floats) -> Floats:
@@ -48,16 +62,19 @@ def read_only(rows: Floats) -> Floats:
     return view
 
 
-def multiply(rows: Floats, panels: Floats, out: Floats, lower: bool = False) -> Floats:
-    """Set `out = rows @ atoms.T`, padded to whole panels, and return the rows' squared norms.
+def multiply(rows: Floats, panels: Floats, atoms: int, out: Floats, lower: bool = False) -> Floats:
+    """Set `out = rows @ atoms.T`, and return the rows' squared norms.
 
-    With `lower`, entries above the diagonal may be left unset.
+    `out` has room for whole panels, and gets zeros up to the next multiple of RUN. With `lower`,
+    entries above the diagonal may be left unset.
     """
     block = (min(len(rows), _BLOCK), rows.shape[1] + 1)
+    # The columns after the last whole 64 belong to the last span.
+    spans = max(1, padded(rows.shape[1] & -64, _SPAN) // _SPAN)
+    starts = np.zeros((block[0], spans + 1), np.int32)
+    packed = _Packed(np.empty(block), np.empty(block, np.int32), starts)
     squares = np.empty(len(rows))
-    _multiply(
-        read_only(rows), panels, lower, np.empty(block), np.empty(block, np.int32), out, squares
-    )
+    _multiply(read_only(rows), panels, atoms, lower, packed, out, squares)
     return squares
 
 
@@ -97,10 +114,13 @@ def dot(left: Floats, right: Floats) -> float:
 
 
 @step
-def _pack(rows: Floats, row: int, values: Floats, columns: Integers, slot: int) -> int:
-    """List a row's non-zero entries. Their count goes last."""
+def _pack(rows: Floats, row: int, packed: _Packed, slot: int) -> int:
+    """List a row's non-zero entries, and count them."""
+    values, columns, starts = packed
     count, whole = np.uint64(0), rows.shape[1] & -64
     for first in range(0, whole, 64):
+        if first % _SPAN == 0:
+            starts[slot, first // _SPAN] = count
         bits = nonzero_bits(load(rows, (row, first), 64))
         while bits:
             i = first + lowest_bit(bits)
@@ -111,47 +131,57 @@ def _pack(rows: Floats, row: int, values: Floats, columns: Integers, slot: int) 
         value = item(rows, (row, i))
         values[slot, count], columns[slot, count] = value, i
         count += np.uint64(value != 0)
-    columns[slot, -1] = count
+    starts[slot, -1] = count
     return np.int64(count)  # type: ignore[return-value]
 
 
 @step
 def _sparse_products(
-    values: Floats, columns: Integers, count: int, panel: Floats, out: Floats, row: int, first: int
+    packed: _Packed, start: int, stop: int, panel: Floats, out: Floats, first: int
 ) -> None:
-    for slot in range(count):
-        sums = zeros(out, PANEL)
-        for i in range(columns[slot, -1]):
-            atoms = load(panel, (item(columns, (slot, i)), 0), PANEL)
-            sums = sums + item(values, (slot, i)) * atoms
-        store(out, (row + slot, first), sums)
+    values, columns, starts = packed
+    for span in range(starts.shape[1] - 1):
+        for slot in range(stop - start):
+            sums = load(out, (start + slot, first), PANEL) if span else zeros(out, PANEL)
+            for i in range(item(starts, (slot, span)), item(starts, (slot, span + 1))):
+                atoms = load(panel, (item(columns, (slot, i)), 0), PANEL)
+                sums = sums + item(values, (slot, i)) * atoms
+            store(out, (start + slot, first), sums)
 
 
 @step
 def _dense_products(
-    rows: Floats, start: int, stop: int, panel: Floats, out: Floats, first: int
+    rows: Floats, start: int, stop: int, panel: Floats, out: Floats, first: int, width: int
 ) -> None:
-    for j in range(0, PANEL, _TILE):
-        for top in range(start, stop, 3):
-            middle, bottom = min(top + 1, stop - 1), min(top + 2, stop - 1)
-            a = b = c = zeros(out, _TILE)
+    for j in range(0, min(PANEL, width - first), _TILE):
+        for top in range(start, stop, 6):
+            last = stop - 1
+            second, third, fourth = min(top + 1, last), min(top + 2, last), min(top + 3, last)
+            fifth, sixth = min(top + 4, last), min(top + 5, last)
+            a = b = c = d = e = f = zeros(out, _TILE)
             for i in range(len(panel)):
                 atoms = load(panel, (i, j), _TILE)
                 a = a + item(rows, (top, i)) * atoms
-                b = b + item(rows, (middle, i)) * atoms
-                c = c + item(rows, (bottom, i)) * atoms
+                b = b + item(rows, (second, i)) * atoms
+                c = c + item(rows, (third, i)) * atoms
+                d = d + item(rows, (fourth, i)) * atoms
+                e = e + item(rows, (fifth, i)) * atoms
+                f = f + item(rows, (sixth, i)) * atoms
             store(out, (top, first + j), a)
-            store(out, (middle, first + j), b)
-            store(out, (bottom, first + j), c)
+            store(out, (second, first + j), b)
+            store(out, (third, first + j), c)
+            store(out, (fourth, first + j), d)
+            store(out, (fifth, first + j), e)
+            store(out, (sixth, first + j), f)
 
 
 @kernel
 def _multiply(
     rows: Floats,
     panels: Floats,
+    atoms: int,
     lower: bool,
-    values: Floats,
-    columns: Integers,
+    packed: _Packed,
     out: Floats,
     squares: Floats,
 ) -> None:
@@ -161,11 +191,11 @@ def _multiply(
         for row in range(start, stop):
             squares[row] = dot(rows[row], rows[row])
             if sparse:
-                entries += _pack(rows, row, values, columns, row - start)
+                entries += _pack(rows, row, packed, row - start)
                 # One row of grace, so that a single dense row does not decide.
                 sparse = entries < (_SPARSE * (row - start) + 1) * rows.shape[1]
         for p in range(min(len(panels), (stop - 1) // PANEL + 1) if lower else len(panels)):
             if sparse:
-                _sparse_products(values, columns, stop - start, panels[p], out, start, p * PANEL)
+                _sparse_products(packed, start, stop, panels[p], out, p * PANEL)
             else:
-                _dense_products(rows, start, stop, panels[p], out, p * PANEL)
+                _dense_products(rows, start, stop, panels[p], out, p * PANEL, atoms)

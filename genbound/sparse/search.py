@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from genbound.sparse.active_set import (
     DEPENDENT,
-    RUN,
     STUCK,
     ActiveSet,
     apply_inverse,
@@ -36,7 +35,7 @@ from genbound.sparse.lanes import (
 )
 from genbound.sparse.model import Floats
 from genbound.sparse.problem import EPSILON, LARGEST_NORM, TIE, TOLERANCE
-from genbound.sparse.products import PANEL, Integers, dot
+from genbound.sparse.products import PANEL, RUN, Integers, dot
 
 # A row's verdict. A TIED code is optimal, but whether it is the only one is still open.
 UNIQUE, NOT_UNIQUE, TIED, UNSOLVED, _NEEDS_ROOM = range(5)
@@ -258,7 +257,7 @@ def solve_rows(
         norm, shrink = 1.0 if normalize else length, 1 / (length * setting.longest)
         # Every l1 above 1 gives the zero code.
         l1 = min(setting.l1 / (norm * setting.longest), 2.0)
-        for j in range(0, products.shape[1], RUN):
+        for j in range(0, len(setting.gram), RUN):
             start = load(products, (row, j), RUN) * shrink
             store(active.start, j, start)
             store(active.rough_start, j, start)
