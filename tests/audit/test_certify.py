@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
-from scipy.stats import beta, binom
+from scipy.stats import beta, binom, multinomial
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
@@ -58,6 +58,21 @@ def test_a_real_loss_is_covered_under_every_law_on_two_points(n, low, high, delt
     # The chance of failure peaks where the risk just passes a limit.
     chances = (limits - low) / (high - low)
     assert binom.cdf(counts, n, chances.clip(0, 1))[chances < 1].max() <= delta
+
+
+@pytest.mark.parametrize("rare", [1e-6, 0.5, 0.999])
+def test_the_default_covers_a_loss_that_often_looks_zero_one(rare, n=12):
+    samples = [(k, j, n - k - j) for k in range(n + 1) for j in range(n - k + 1)]
+    limits = np.array(
+        [certify(losses=np.repeat([1, rare, 0], each)).certificate.value for each in samples]
+    )
+    failures = [
+        multinomial.pmf(samples, n, [ones, share, 1 - ones - share]) @ (limits < risk)
+        for risk in np.nextafter(limits, 2)
+        for share in (1e-4, 0.01, 0.05, 0.2)
+        if 0 <= (ones := risk - share * rare) < 1 - share
+    ]
+    assert 0.049 < max(failures) <= 0.05
 
 
 @settings(max_examples=60)
