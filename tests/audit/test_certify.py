@@ -61,7 +61,8 @@ def test_a_real_loss_is_covered_under_every_law_on_two_points(n, low, high, delt
 
 
 @pytest.mark.parametrize("rare", [1e-6, 0.5, 0.999])
-def test_the_default_covers_a_loss_that_often_looks_zero_one(rare, n=12):
+def test_the_default_covers_a_loss_that_often_looks_zero_one(rare):
+    n = 12
     samples = [(k, j, n - k - j) for k in range(n + 1) for j in range(n - k + 1)]
     limits = np.array(
         [certify(losses=np.repeat([1, rare, 0], each)).certificate.value for each in samples]
