@@ -221,7 +221,10 @@ def nonzero_bits(_: Any, lanes: Any) -> Any:
     """A word whose bit i says whether lane i differs from zero, as NaN does."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.fcmp_unordered("!=", arguments[0], arguments[0].type(None))
+        compare = (
+            builder.fcmp_unordered if lanes.dtype in types.real_domain else builder.icmp_signed
+        )
+        flags = compare("!=", arguments[0], arguments[0].type(None))
         return builder.zext(builder.bitcast(flags, ir.IntType(lanes.width)), ir.IntType(64))
 
     return types.int64(lanes), emit

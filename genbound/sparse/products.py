@@ -4,7 +4,7 @@ Every product is summed in the order of the columns, so it does not depend on th
 on the number of threads or on the BLAS.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ _TILE = 32 if WIDE_REGISTERS else 8
 _BLOCK = 48
 # Below this share of non-zero entries, skipping the zeros beats sharing loads between rows.
 _SPARSE = 0.35
-# Sparse rows meet a panel this many columns at a time, which stay in the first-level cache.
+# Sparse rows meet about this many of a panel's columns at a time, which fit the nearest cache.
 _SPAN = 3 * 64
 
 
@@ -69,8 +69,7 @@ def multiply(rows: Floats, panels: Floats, atoms: int, out: Floats, lower: bool 
     entries above the diagonal may be left unset.
     """
     block = (min(len(rows), _BLOCK), rows.shape[1] + 1)
-    # The columns after the last whole 64 belong to the last span.
-    spans = max(1, padded(rows.shape[1] & -64, _SPAN) // _SPAN)
+    spans = max(1, round(rows.shape[1] / _SPAN))
     starts = np.zeros((block[0], spans + 1), np.int32)
     packed = _Packed(np.empty(block), np.empty(block, np.int32), starts)
     squares = np.empty(len(rows))
@@ -114,25 +113,32 @@ def dot(left: Floats, right: Floats) -> float:
 
 
 @step
-def _pack(rows: Floats, row: int, packed: _Packed, slot: int) -> int:
-    """List a row's non-zero entries, and count them."""
-    values, columns, starts = packed
-    count, whole = np.uint64(0), rows.shape[1] & -64
-    for first in range(0, whole, 64):
-        if first % _SPAN == 0:
-            starts[slot, first // _SPAN] = count
-        bits = nonzero_bits(load(rows, (row, first), 64))
+def list_nonzeros(
+    row: NDArray[Any], start: int, stop: int, values: NDArray[Any], columns: Any, listed: int
+) -> int:
+    """Add the non-zero entries of `row[start:stop]` to those listed, and return their new count."""
+    count, whole = np.uint64(listed), start + ((stop - start) & -64)
+    for first in range(start, whole, 64):
+        bits = nonzero_bits(load(row, first, 64))
         while bits:
             i = first + lowest_bit(bits)
-            values[slot, count], columns[slot, count] = item(rows, (row, i)), i
+            values[count], columns[count] = item(row, i), i
             count += np.uint64(1)
             bits &= bits - 1
-    for i in range(whole, rows.shape[1]):
-        value = item(rows, (row, i))
-        values[slot, count], columns[slot, count] = value, i
-        count += np.uint64(value != 0)
-    starts[slot, -1] = count
+    for i in range(whole, stop):
+        values[count], columns[count] = item(row, i), i
+        count += np.uint64(item(row, i) != 0)
     return np.int64(count)  # type: ignore[return-value]
+
+
+@step
+def _pack(row: Floats, values: Floats, columns: Integers, starts: Integers) -> int:
+    spans = len(starts) - 1
+    for span in range(spans):
+        stop = (span + 1) * _SPAN if span + 1 < spans else len(row)
+        starts[span + 1] = list_nonzeros(row, span * _SPAN, stop, values, columns, starts[span])
+    count: int = starts[spans]
+    return count
 
 
 @step
@@ -185,15 +191,17 @@ def _multiply(
     out: Floats,
     squares: Floats,
 ) -> None:
+    values, columns, starts = packed
     for start in range(0, len(rows), _BLOCK):
         stop = min(start + _BLOCK, len(rows))
         sparse, entries = True, 0
         for row in range(start, stop):
             squares[row] = dot(rows[row], rows[row])
             if sparse:
-                entries += _pack(rows, row, packed, row - start)
+                slot = row - start
+                entries += _pack(rows[row], values[slot], columns[slot], starts[slot])
                 # One row of grace, so that a single dense row does not decide.
-                sparse = entries < (_SPARSE * (row - start) + 1) * rows.shape[1]
+                sparse = entries < (_SPARSE * slot + 1) * rows.shape[1]
         for p in range(min(len(panels), (stop - 1) // PANEL + 1) if lower else len(panels)):
             if sparse:
                 _sparse_products(packed, start, stop, panels[p], out, p * PANEL)

@@ -11,6 +11,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from genbound.operation import Progress
 from genbound.sparse.lanes import aligned_zeros
+from genbound.sparse.products import list_nonzeros
 from genbound.subspace.training_request import Setup
 
 Singles = NDArray[np.float32]
@@ -59,7 +60,7 @@ def _multiply(block: Any, normalize: bool, matrix: Singles, out: Singles) -> Non
         starts, columns = block.indptr.astype(np.intp), block.indices.astype(np.uint32)
         _multiply_sparse(starts, columns, block.data, normalize, matrix, out)
         return
-    block = np.ascontiguousarray(block)
+    block = np.ascontiguousarray(block, np.uint8 if block.dtype == bool else None)
     if np.count_nonzero(block[:8]) < _SPARSE_SHARE * block[:8].size:
         _multiply_sparse(*_nonzeros(block), normalize, matrix, out)
     else:
@@ -71,13 +72,9 @@ def _multiply(block: Any, normalize: bool, matrix: Singles, out: Singles) -> Non
 @njit(cache=True)
 def _nonzeros(block: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.uint32], NDArray[Any]]:
     starts, columns = np.zeros(len(block) + 1, np.intp), np.empty(block.size, np.uint32)
-    values, count = np.empty(block.size, block.dtype), np.uint64(0)
+    values = np.empty(block.size, block.dtype)
     for i in range(len(block)):
-        for j in range(block.shape[1]):
-            # Writing every entry and keeping only some avoids a branch that cannot be predicted.
-            columns[count], values[count] = j, block[i, j]
-            count += np.uint64(block[i, j] != 0)
-        starts[i + 1] = count
+        starts[i + 1] = list_nonzeros(block[i], 0, block.shape[1], values, columns, starts[i])
     return starts, columns, values
 
 

@@ -146,6 +146,17 @@ def test_storage_and_scale_of_the_rows_do_not_matter(subspace, bias):
         assert found == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float32])
+def test_the_type_of_mostly_zero_rows_does_not_matter(dtype):
+    data = blobs(60, 150, 2)
+    x = (9 * data["x"] * (np.random.default_rng(1).random((60, 150)) < 0.15)).astype(dtype)
+    found, expected = (
+        train(**SMALL | {"subspace": 5, "batch_size": 10, "data": data | {"x": rows}}).weights
+        for rows in (x, x.astype(float) + 1e-12)
+    )
+    assert found.dense() == pytest.approx(expected.dense(), abs=1e-5)
+
+
 def test_labels_choose_the_rows_and_the_positive_class():
     data = blobs(300, 5, 3, separation=3)
     named = data | {"y": np.array(["cat", "dog", "eel"])[data["y"]]}
