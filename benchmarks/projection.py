@@ -90,7 +90,7 @@ def paper_scale():
     return Comparison(
         "recall-game, sphere, n=100, D=4.6e8, d=2303, 1,000 trials",
         seconds,
-        "a limit of ten seconds",
+        "the limit",
         10.0,
         abs(result.compressed.recall.mean - 0.88) < 0.04,
         1,
@@ -103,7 +103,7 @@ def memory(dimension, projection):
     return Comparison(
         f"recall-game, hypercube, n=100, D={dimension:.0e}, {projection} Θ: peak of the process",
         kilobytes * 1024 / 1e6,
-        "a limit of 500 MB",
+        "the limit",
         500.0,
         None,
         1,

@@ -21,7 +21,7 @@ from benchmarks.encoding import agree, spams_codes
 from benchmarks.harness import Comparison, load, timed
 from benchmarks.load import in_turn, side_by_side
 from genbound_workers.settings import Settings
-from genbound_workers.store import Store
+from genbound_workers.store import Store, removal
 from genbound_workers.store.records import Run
 from tests import jobs
 from tests.cluster import COMMAND, Cluster, Program, is_alive, until
@@ -141,7 +141,8 @@ def _many_jobs(cluster: Cluster, _: Path) -> Iterator[Comparison]:
     paths = {"A poll": f"/v1/jobs/{job}", "A page of 50 jobs": "/v1/jobs"}
     paths["A page filtered to a rare experiment"] = "/v1/jobs?experiment=certify"
     service.submit("certify", {"losses": [0, 1]}, wait=60)
-    stored, found = Store(Settings(data_dir=cluster.data)).jobs("default"), []
+    store = Store(Settings(data_dir=cluster.data))
+    stored, found = store.jobs("default"), []
     record: Any = stored.get(job).record  # type: ignore[union-attr]
     for numbers in (range(100), range(100, 100_000)):
         for n in numbers:
@@ -152,6 +153,9 @@ def _many_jobs(cluster: Cluster, _: Path) -> Iterator[Comparison]:
         found.append([statistics.median(seconds for seconds, _ in each) for each in medians])
     for work, few, many in zip(paths, *found, strict=True):
         yield Comparison(f"{work} among 100,000", many, "among 100", few, None)
+    seconds, _nothing = timed(partial(removal.sweep, store), 1)
+    work = "A sweep of a store of 100,000 jobs"
+    yield Comparison(work, seconds, "its period", Settings.sweep_seconds, None, 1)
 
 
 def _steady_memory(cluster: Cluster, _: Path) -> Iterator[Comparison]:
@@ -164,6 +168,23 @@ def _steady_memory(cluster: Cluster, _: Path) -> Iterator[Comparison]:
     before, after = max(zip(*held, strict=False), key=lambda sizes: sizes[1] - sizes[0])
     work = "The process that grew most, after 30,000 jobs"
     yield Comparison(work, after, "after 5,000", before, None, 0.95, "MB")
+
+
+def _processor_seconds(program: Program) -> float:
+    family = [psutil.Process(program.process.pid), *program.descendants()]
+    return sum(sum(each.cpu_times()[:2]) for each in family)
+
+
+def _job_costs(cluster: Cluster, _: Path) -> Iterator[Comparison]:
+    service, path = cluster.service("redis", workers=2), "/v1/experiments/sparse-encode"
+    bodies = [jobs.quick(seed)[1] for seed in range(3100)]
+    side_by_side(service.port, path, bodies[:100])
+    before = np.array([*map(_processor_seconds, cluster.programs)])
+    side_by_side(service.port, path, bodies[100:])
+    redis, *workers, gateway = ([*map(_processor_seconds, cluster.programs)] - before) / 3000
+    for name, seconds in (("the gateway", gateway), ("Redis", redis)):
+        work = f"A trivial job's processor time in {name}"
+        yield Comparison(work, seconds, "in the workers", sum(workers), None)
 
 
 def _mending(cluster: Cluster, _: Path) -> Iterator[Comparison]:
@@ -185,6 +206,7 @@ def _mending(cluster: Cluster, _: Path) -> Iterator[Comparison]:
 
 
 def measure(data: Path) -> Iterator[Comparison]:
-    for part in (_mnist, _uploads, _two_workers, _ten_times, _mending, _steady_memory, _many_jobs):
+    large_data = _mnist, _uploads, _ten_times
+    for part in (*large_data, _two_workers, _mending, _job_costs, _steady_memory, _many_jobs):
         with TemporaryDirectory() as folder, Cluster(folder) as cluster:
             yield from part(cluster, data)
