@@ -26,6 +26,8 @@ class RedisQueue(Queue):
     def __init__(self, url: str, store_id: str) -> None:
         super().__init__()
         pool = BlockingConnectionPool.from_url(url, max_connections=16, decode_responses=True)
+        # Commands get their deadline here. The client's own can swallow a cancel on Python 3.11.
+        pool.connection_kwargs["socket_timeout"] = None
         self._redis = Redis.from_pool(pool)
         self._script = self._redis.register_script(
             files(__package__).joinpath("in_redis.lua").read_text()
@@ -54,7 +56,8 @@ class RedisQueue(Queue):
                 await events.get_message(timeout=None)
             self._came_up()
             while self._up:
-                event = await events.get_message(timeout=0.5)
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    event = await events.get_message(timeout=0.5)
                 if event is None:
                     await self.census()  # A silent link may be a dead one.
                 elif event["data"]:
