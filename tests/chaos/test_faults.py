@@ -60,6 +60,21 @@ def test_a_job_that_keeps_losing_its_process_fails_after_three_tries(cluster):
     assert service.submit(*jobs.quick(), wait=30)["state"] == "succeeded"
 
 
+@both_modes
+def test_a_steps_last_try_waits_behind_the_other_jobs(cluster, mode):
+    service = cluster.service(mode)
+    unlucky = service.started(service.submit(*jobs.slow(60)))
+    other = service.submit(*jobs.quick())
+    for tries in (1, 2):
+        busy = until(worker_of(cluster).computing)
+        service.started(unlucky)
+        assert service.poll(other)["state"] == "queued"
+        busy[0].kill()
+        until(lambda tries=tries: count(cluster, "step handed back") == tries)
+    assert service.poll(other, 20)["state"] == "succeeded"
+    assert service.started(unlucky)["state"] == "running"
+
+
 def test_a_killed_workers_job_moves_to_another_and_leaves_no_orphan(cluster):
     service = cluster.service("redis")
     redis, first, _ = cluster.programs

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from genbound.errors import Crashed, GenboundError, TooLarge, Unavailable
 from genbound_workers import dispatch
@@ -11,11 +12,18 @@ from genbound_workers.faults import as_problem
 from genbound_workers.logs import log
 from genbound_workers.processes import Child, report
 from genbound_workers.queue import Ended, Queue, Task
-from genbound_workers.steps import run_step
+from genbound_workers.steps import MOST_CRASHES, run_step
 from genbound_workers.store import Store
+from genbound_workers.store.work import Tries
 
 _TICK_SECONDS = 0.25
 _STORE_RETRY_SECONDS = 3
+
+
+class _Again(NamedTuple):
+    """The step must run again: before all others, or in its turn."""
+
+    first: bool
 
 
 class Slot:
@@ -62,20 +70,22 @@ class Slot:
         finally:
             self._task = None
             was_last = await self._queue.finish(task, self.name)
-        if ended is True:
-            await self._queue.push(task.run, [task.step], first=True)
+        if isinstance(ended, _Again):
+            await self._queue.push(task.run, [task.step], first=ended.first)
         elif was_last and not ended:
             await dispatch.advance(self._store, self._queue, task.run)
 
-    async def _attempt(self, task: Task) -> Ended | bool | None:
-        """The end of the run if this step brought it, or True if the step must run again."""
+    async def _attempt(self, task: Task) -> Ended | _Again | None:
+        """The end of the run, if this step brought it."""
         call = asyncio.create_task(self.child.call(run_step, self._store, task, report))
         self._task, self._call, self._counted = task, call, False
         try:
             if await self._watch(task, call):
                 return None if call.cancelled() else call.result()
         except Crashed as error:
-            await self._hand_back(task, str(error), crashed=True)
+            tries = await self._hand_back(task, str(error), crashed=True)
+            # The last try waits, so that one burst of kills from outside does not use up all three.
+            return _Again(first=tries.crashed != MOST_CRASHES - 1)
         except Unavailable as error:
             await self._hand_back(task, str(error))
             await asyncio.sleep(_STORE_RETRY_SECONDS)
@@ -84,7 +94,7 @@ class Slot:
             return None
         else:
             await self._hand_back(task)
-        return True
+        return _Again(first=True)
 
     async def _watch(self, task: Task, call: asyncio.Task[Ended | None]) -> bool:
         """Renew the lease until the call ends. False if the step is given up to another slot."""
@@ -120,13 +130,14 @@ class Slot:
             return snapshot is None or snapshot.record.ended
         return False
 
-    async def _hand_back(self, task: Task, fault: str = "", crashed: bool = False) -> None:
+    async def _hand_back(self, task: Task, fault: str = "", crashed: bool = False) -> Tries:
         """Without a fault the try is not held against the job."""
         level = "warning" if fault else "info"
         log("step handed back", level, job=task.run.job, step=task.step, reason=fault or None)
-        await self._count(task, bool(fault) - self._counted, crashed, fault)
+        return await self._count(task, bool(fault) - self._counted, crashed, fault)
 
-    async def _count(self, task: Task, started: int, crashed: int = 0, reason: str = "") -> None:
+    async def _count(self, task: Task, started: int, crashed: int = 0, reason: str = "") -> Tries:
         with suppress(OSError):
             work = self._store.work(task.run)
-            await asyncio.to_thread(work.count, task.step, started, crashed, reason)
+            return await asyncio.to_thread(work.count, task.step, started, crashed, reason)
+        return Tries()

@@ -54,11 +54,12 @@ class Work:
         lines = unseal(self._blobs.get(f"{self._folder}/{step}.tries") or b"")
         return Tries(**orjson.loads(lines[0])) if lines else Tries()
 
-    def count(self, step: int, started: int, crashed: int, reason: str) -> None:
+    def count(self, step: int, started: int, crashed: int, reason: str) -> Tries:
         """Only the step's holder calls this."""
         old = self.tries(step)
         new = Tries(max(old.started + started, 0), old.crashed + crashed, reason or old.reason)
         self._blobs.put(f"{self._folder}/{step}.tries", [seal(orjson.dumps(new))], durable=False)
+        return new
 
     def discard(self) -> None:
         self._blobs.delete_folder(self._folder)
