@@ -37,10 +37,8 @@ def _memory(program: Program, kind: str) -> list[float]:
 
 
 def _mnist(cluster: Cluster, data: Path) -> Iterator[Comparison]:
-    service, (x, y) = (
-        cluster.service("embedded", workers=2, niceness=Settings.niceness),
-        load(data, "mnist-train"),
-    )
+    service = cluster.service("embedded", workers=2, niceness=Settings.niceness)
+    x, y = load(data, "mnist-train")
     dictionary = genbound.sparse.learn_dictionary(x, 400, 0.1, steps=40).dictionary
     with genbound.Client(service.url, progress=False) as client:
         fields = {"samples": client.upload(x), "dictionary": client.upload(dictionary)}

@@ -138,19 +138,15 @@ def _value_facts(values: Values, stored: NDArray[Any]) -> dict[str, Any]:
 def _norms(values: Values, largest: float) -> dict[str, Any]:
     # Dividing by a power of two is exact, and keeps the squares of extreme values in range.
     scale = 1.0 if 1e-100 < largest < 1e100 else float(np.ldexp(0.5, np.frexp(largest)[1]))
-    if (
-        isinstance(values, np.ndarray)
-        and values.ndim != 2
-        and largest == 1
-        and values.dtype.kind != "f"
-    ):
+    if not isinstance(values, np.ndarray):
+        squares: NDArray[Any] = (values.astype(np.float64) / scale).power(2).sum(axis=1)
+    elif values.ndim != 2 and largest == 1 and values.dtype.kind != "f":
+        # Every entry is 0 or ±1, as in masks and 0-1 losses.
         squares = np.array([np.count_nonzero(values)], float)
-    elif isinstance(values, np.ndarray):
+    else:
         scaled = (block if scale == 1 else block / scale for block in _blocks(values))
         rows = (block.reshape(len(block) if values.ndim == 2 else 1, -1) for block in scaled)
         squares = np.concatenate([np.einsum("ij,ij->i", block, block) for block in rows])
-    else:
-        squares = (values.astype(np.float64) / scale).power(2).sum(axis=1)
     row = int(squares.argmax())
     norm, longest = (
         min(float(np.sqrt(square)) * scale, float(np.finfo(float).max))

@@ -48,6 +48,11 @@ class Bound(Model, Displayed):
     alternatives: list[Alternative] = Field(default_factory=list)
     source: str
 
+    def number(self) -> float:
+        """The value, for callers that know that the bound applies. A missing one is never 0."""
+        assert self.value is not None
+        return self.value
+
     @computed_field(description="The verdict in plain words, rounded to the safe side.")  # type: ignore[prop-decorator]
     @property
     def summary(self) -> str:

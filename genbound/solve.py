@@ -202,10 +202,7 @@ def _unreached(
         return None, f"{words} The bound is too large for floating point."
     words += f" At {line.field} = {line.number(closest)}"
     if bound.value is not None:
-        return (
-            bound,
-            f"{words} it comes closest, with {quote(bound.value or 0, bound.direction, 6)}.",
-        )
+        return bound, f"{words} it comes closest, with {quote(bound.value, bound.direction, 6)}."
     cures = " ".join(each.cure for each in bound.conditions if each.cure)
     return bound, f"{words}, as at every value tried, the theorem does not apply. {cures}"
 
@@ -242,7 +239,7 @@ def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
     words = f"The {limit} {field} that reaches {line.target} is {answer}"
     if ruled_out is not None:
         words = f"No n below {ruled_out} reaches {line.target}, and n = {answer} does"
-    figure = quote(bound.value or 0, bound.direction, 6)
+    figure = quote(bound.number(), bound.direction, 6)
     return Solution(
         summary=f"{words}; the bound there is {figure}.{holding}",
         reached=True,

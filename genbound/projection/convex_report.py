@@ -110,14 +110,14 @@ class _Measurements:
         if not self.listed:
             return at(cmi=self.n * BIT)
         cmi = self.trials["raw_cmi"]
-        samples = linearised(lambda mean: at(cmi=mean).value or 0.0, cmi)
+        samples = linearised(lambda mean: at(cmi=mean).number(), cmi)
         return self._estimated(samples, {"cmi": float(cmi.mean())}, "eq. 6")
 
     def _projected(self, pairs: int, cmi: Floats, source: str) -> Bound:
         """Theorem 1 for what is revealed of `pairs` pairs; Corollary 1 is its form for one."""
 
         def root(spread: float, nats: float) -> float:
-            return bound("cmi", n=pairs, cmi=nats, loss_spread=spread).value or 0.0
+            return bound("cmi", n=pairs, cmi=nats, loss_spread=spread).number()
 
         spread, scale = self.trials["loss_spread"], self.request.scale
         terms = {
@@ -146,7 +146,7 @@ class _Measurements:
 
 def _figure(found: Bound) -> Estimate:
     error = found.standard_error if found.status == "estimated" else 0.0
-    return Estimate(mean=found.value or 0.0, standard_error=error)
+    return Estimate(mean=found.number(), standard_error=error)
 
 
 def fitted_rate(sizes: Sequence[int], figures: Sequence[Estimate]) -> Estimate | None:
@@ -162,19 +162,19 @@ def fitted_rate(sizes: Sequence[int], figures: Sequence[Estimate]) -> Estimate |
 
 
 def _summary(last: Point, rates: dict[str, Estimate | None]) -> str:
-    def shown(name: str, value: float | None) -> str:
+    def shown(name: str, value: float) -> str:
         rate = rates[name]
-        figure = f"{value:.3g}" if name == "gap" else quote(value or 0, digits=3)
+        figure = f"{value:.3g}" if name == "gap" else quote(value, digits=3)
         return figure + (f" (as n^{round(rate.mean, 2) + 0:.2f})" if rate else "")
 
     known = last.raw_cmi.enumerated or last.raw_cmi.floor
     direct = next(each for each in last.closed_form.alternatives if each.name == "direct")
     sentences = [
         f"At n = {last.n} the true gap is {shown('gap', last.gap.mean)}.",
-        f"The classical CMI bound is {shown('classical', last.classical.value)}: the model is "
+        f"The classical CMI bound is {shown('classical', last.classical.number())}: the model is "
         f"measured to reveal {known.mean / last.raw_cmi.ceiling:.0%} of the bits of J.",
-        f"Theorem 1 is estimated at {shown('theorem_1', last.theorem_1.value)}, and its closed "
-        f"form is {shown('closed_form', last.closed_form.value)}.",
+        f"Theorem 1 is estimated at {shown('theorem_1', last.theorem_1.number())}, and its closed "
+        f"form is {shown('closed_form', last.closed_form.number())}.",
         f"The direct bound, which uses no CMI, is {quote(direct.value, digits=3)}.",
     ]
     if known is last.raw_cmi.floor and known.mean < 0.9 * last.raw_cmi.ceiling:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from genbound.array_info import is_sparse
 from genbound.errors import InvalidInput
 from genbound.sparse.model import Floats
 
@@ -105,7 +106,7 @@ def check_row(values: Floats, row: int, normalize: bool) -> None:
 def as_matrix(values: Any, field: str) -> Any:
     """A dense or CSR matrix of real numbers, in the type that it came in."""
     try:
-        matrix = values.tocsr() if hasattr(values, "tocsr") else np.asarray(values)
+        matrix = values.tocsr() if is_sparse(values) else np.asarray(values)
     except ValueError:
         raise InvalidInput(field, "the rows differ in length; give a matrix") from None
     if matrix.dtype.kind not in "biuf":
