@@ -6,7 +6,7 @@ from pathlib import Path
 
 import genbound
 from benchmarks.harness import Comparison, raced
-from genbound.catalogue import find_bound
+from genbound.operations.catalogue import find_bound
 
 
 def measure(_data: Path) -> Iterator[Comparison]:

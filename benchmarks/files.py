@@ -21,8 +21,8 @@ from scipy.sparse import csr_array, issparse
 from sklearn.datasets import load_svmlight_file
 
 from benchmarks.harness import Comparison, memory
-from genbound.core.arrays import Labels
-from genbound.core.tables import Table
+from genbound.data.arrays import Labels
+from genbound.data.tables import Table
 from genbound.files import ReadLimits, ReadOptions, read, write
 
 BareReader = Callable[[Path], Any]

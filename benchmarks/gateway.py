@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.harness import Comparison, timed
 from benchmarks.load import in_turn, seconds_each
 from benchmarks.service import start_peer
-from genbound.catalogue import find_bound, names
-from genbound.core.batches import MOST_BOUNDS
+from genbound.operations.batches import MOST_BOUNDS
+from genbound.operations.catalogue import find_bound, names
 from tests.cluster import Cluster, Gateway
 
 

@@ -20,7 +20,7 @@ import genbound
 from benchmarks.harness import Comparison
 from benchmarks.load import in_turn
 from benchmarks.workloads import taking_data, workload
-from genbound.catalogue import find_bound, find_experiment, names
+from genbound.operations.catalogue import find_bound, find_experiment, names
 from genbound_workers.settings import Settings
 from tests.cluster import COMMAND, Cluster, Gateway, until
 

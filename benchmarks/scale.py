@@ -59,7 +59,7 @@ def _mnist(cluster: Cluster, data: Path) -> Iterator[Comparison]:
         yield Comparison(work, next(medians), "SPAMS in process", next(medians), agrees, 3)
         train = {"x": fields["samples"], "y": y}
         model = client.run("sparse-train", train=train, atoms=400, epochs=1).model
-        for name in ("sparse-predict", "dictionary-analyze", "sparse-stability"):
+        for name in ("predict", "dictionary-analyze", "sparse-stability"):
             client.wait(client.submit(name, samples=fields["samples"], model=model))
     work = "The largest process, after all of MNIST with 400 atoms through each sparse experiment"
     yield Comparison(work, max(_memory(service, "VmHWM")), ALLOWED, 1500, None, 1, "MB")

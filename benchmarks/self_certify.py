@@ -9,7 +9,7 @@ import numpy as np
 
 import genbound
 from benchmarks.harness import ALLOWED, Comparison
-from genbound.text.quoting import quote_percent
+from genbound.reports.quoting import quote_percent
 
 # The defaults were chosen on other data, but MNIST was run under this many sets of them.
 _LOOKS = 3

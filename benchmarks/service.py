@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.harness import Comparison, timed
 from benchmarks.load import in_turn, seconds_each, side_by_side
-from genbound.catalogue import find_bound, names
+from genbound.operations.catalogue import find_bound, names
 from genbound_workers.settings import Settings
 from tests import jobs
 from tests.cluster import Cluster, Gateway, Program, free_port, until

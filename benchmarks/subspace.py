@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import genbound
 from benchmarks.harness import Comparison, timed
-from genbound.core.datasets import Dataset
+from genbound.data.datasets import Dataset
 
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 NODE_WEIGHTS /= NODE_WEIGHTS.sum()

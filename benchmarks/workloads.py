@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import genbound
-from genbound.catalogue import find_experiment, names
-from genbound.core.binding import data_fields
+from genbound.data.binding import data_fields
+from genbound.operations.catalogue import find_experiment, names
 
 Fields = dict[str, Any]
 
@@ -100,7 +100,6 @@ _WORKLOADS: dict[str, tuple[int, Callable[[int], Fields]]] = {
     "self-certify": (2000, lambda n: {"train": _labelled(n)}),
     "sgld-audit": (5000, _sgld_log),
     "sparse-encode": (10_000, _coding),
-    "sparse-predict": (10_000, _coding),
     "sparse-stability": (5000, _coding),
     "sparse-train": (2000, lambda n: {"train": _labelled(n), "l1": 0.15, "epochs": 10}),
     "subspace-train": (2000, _subspace),

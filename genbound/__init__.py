@@ -1,21 +1,18 @@
 """Generalization bounds, memorization audits and stable sparse coding."""
 
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from genbound import sparse
-    from genbound.auditing import audit
-    from genbound.catalogue import bound, run
+    from genbound.bounds.sweeps.solve import solve_bound
+    from genbound.bounds.sweeps.sweep import sweep_bound
     from genbound.client import AsyncClient, Client
     from genbound.errors import GenboundError, InvalidInput
-    from genbound.picking.estimators import self_certify
-    from genbound.sweeps.solve import solve_bound
-    from genbound.sweeps.sweep import sweep_bound
-    from genbound.text.report import report
-else:
-    from genbound import audit
+    from genbound.evaluation.pick_to_learn.estimators import self_certify
+    from genbound.operations.catalogue import bound, run
+    from genbound.privacy.auditing import audit
+    from genbound.reports.report import report
 
 __all__ = [
     "AsyncClient",
@@ -33,34 +30,18 @@ __all__ = [
 ]
 
 
-class _AuditPackage(ModuleType):
-    """Importing anything from the package `genbound.audit` would replace a function of that name.
-
-    So the package itself is callable. The function, and scikit-learn, load at the first call.
-    """
-
-    @property
-    def __wrapped__(self) -> Any:
-        return import_module("genbound.auditing").audit
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self.__wrapped__(*arguments, **options)
-
-
-audit.__class__ = _AuditPackage
-
-
 _HOMES = {
     "AsyncClient": "client",
     "Client": "client",
     "GenboundError": "errors",
     "InvalidInput": "errors",
-    "bound": "catalogue",
-    "report": "text.report",
-    "run": "catalogue",
-    "self_certify": "picking.estimators",
-    "solve_bound": "sweeps.solve",
-    "sweep_bound": "sweeps.sweep",
+    "audit": "privacy.auditing",
+    "bound": "operations.catalogue",
+    "report": "reports.report",
+    "run": "operations.catalogue",
+    "self_certify": "evaluation.pick_to_learn.estimators",
+    "solve_bound": "bounds.sweeps.solve",
+    "sweep_bound": "bounds.sweeps.sweep",
 }
 _PUBLIC_MODULES = ("errors", "files", "plotting", "results", "sparse")
 

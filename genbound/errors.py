@@ -3,14 +3,41 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
+# The kinds of fault in a request. Callers branch on these, so none is ever renamed.
+FaultCode = Literal[
+    "required",  # The field must be given, or another field needs it.
+    "unknown_field",
+    "conflict",  # Two fields do not go together.
+    "wrong_type",  # Such as text for a number, or fractions for classes.
+    "wrong_shape",  # An array has the wrong axes, or two arrays differ in length.
+    "out_of_range",
+    "unknown_name",  # No column, class, group, metric, sheet or data set has that name.
+    "missing_values",  # Cells are empty, NaN or infinite.
+    "repeated",  # An id, a name or a row occurs twice.
+    "same_data",  # One column or array has two roles.
+    "mismatch",  # Two inputs disagree in their ids, columns or classes.
+    "ambiguous",  # Two readings would give different answers, and the field settles it.
+    "premise",  # The data contradicts what a certificate assumes.
+    "too_few",
+    "too_many",
+    "unreadable",  # A file is damaged, cut short, or not what it seems.
+    "unsupported",
+    "invalid",  # None of the above.
+]
+
 
 class FieldFault(BaseModel):
+    """What is wrong with one field of a request."""
+
     field: str = Field(description="The path of the field at fault, such as `train.x`.")
     message: str = Field(description="What is wrong with it, and the cure.")
+    code: str = Field(
+        "invalid", description="The kind of fault, such as `required`. Its spelling is stable."
+    )
 
 
 class Problem(BaseModel):
@@ -55,8 +82,17 @@ class InvalidInput(GenboundError, ValueError):
     status = 422
     title = "Invalid input"
 
-    def __init__(self, field: str, message: str, others: Iterable[FieldFault] = ()) -> None:
-        faults = [FieldFault(field=field, message=message), *others]
+    def __init__(
+        self,
+        field: str,
+        message: str,
+        others: Iterable[FieldFault] = (),
+        *,
+        code: FaultCode = "invalid",
+    ) -> None:
+        self._describe([FieldFault(field=field, message=message, code=code), *others])
+
+    def _describe(self, faults: list[FieldFault]) -> None:
         super().__init__("; ".join(f"{each.field}: {each.message}" for each in faults), faults)
 
     @classmethod
@@ -64,25 +100,52 @@ class InvalidInput(GenboundError, ValueError):
         cls, errors: Iterable[Mapping[str, Any]], known: Iterable[str] = ()
     ) -> "InvalidInput":
         """Restate pydantic's errors, without echoing the caller's data."""
-        first, *others = (_fault(error, known) for error in list(errors)[:20])
-        return cls(first.field, first.message, others)
+        error = cls.__new__(cls)
+        error._describe([_fault(each, known) for each in list(errors)[:20]])
+        return error
+
+    @property
+    def field(self) -> str:
+        """The first field at fault."""
+        return self.faults[0].field
+
+    @property
+    def code(self) -> str:
+        """The kind of the first fault: one of `FaultCode`."""
+        return self.faults[0].code
 
 
 @contextmanager
-def as_invalid_input(field: str) -> Iterator[None]:
+def as_invalid_input(field: str, code: FaultCode = "wrong_type") -> Iterator[None]:
     """Restates a ValueError, such as an array's reason for refusing a value, as this field's."""
     try:
         yield
     except ValueError as error:
-        raise InvalidInput(field, str(error)) from None
+        raise InvalidInput(field, str(error), code=code) from None
+
+
+# By the end of the name of pydantic's type of error.
+_PYDANTIC_CODES: dict[tuple[str, ...], FaultCode] = {
+    ("missing",): "required",
+    ("extra_forbidden",): "unknown_field",
+    ("_than", "_than_equal", "finite_number"): "out_of_range",
+    ("too_short",): "too_few",
+    ("too_long",): "too_many",
+    ("literal_error", "enum", "union_tag_invalid"): "unknown_name",
+    ("_type", "_parsing", "int_from_float"): "wrong_type",
+}
 
 
 def _fault(error: Mapping[str, Any], known: Iterable[str]) -> FieldFault:
     cause = error.get("ctx", {}).get("error")
     path = [str(part)[:100] for part in error["loc"]]
     message = error["msg"].removeprefix("Value error, ")
+    codes = (code for ends, code in _PYDANTIC_CODES.items() if error["type"].endswith(ends))
+    code: str = next(codes, "invalid")
     if isinstance(cause, InvalidInput):
-        path, message = [*path, cause.faults[0].field], cause.faults[0].message
+        # A validator of one field leaves the name empty, since the location has it.
+        path += [cause.field] if cause.field else []
+        message, code = cause.faults[0].message, cause.code
     elif error["type"] == "extra_forbidden":
         choices = ", ".join(known) if len(path) == 1 else ""
         message = "unknown field; remove it" + (f" or use one of: {choices}" if choices else "")
@@ -91,7 +154,7 @@ def _fault(error: Mapping[str, Any], known: Iterable[str]) -> FieldFault:
         message = re.sub(r"[\d.]{20,}$", lambda digits: f"{float(digits[0]):g}", message)
     elif error["type"] == "missing":
         message = "this field is required; add it"
-    return FieldFault(field=".".join(path) or "body", message=message)
+    return FieldFault(field=".".join(path) or "body", message=message, code=code)
 
 
 class NumericalError(GenboundError, ArithmeticError):

@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from genbound.text.display import Displayed
-from genbound.text.quoting import quote, quote_confidence
+from genbound.reports.display import Displayed
+from genbound.reports.quoting import quote, quote_confidence
 
 
 class Answer(BaseModel):

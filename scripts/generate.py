@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from genbound.catalogue import Family, describe, find_experiment, names
-from genbound.text.reference import field_rows
+from genbound.operations.catalogue import Family, describe, find_experiment, names
+from genbound.papers.reproduce.reproduction import PAPERS
+from genbound.reports.reference import field_rows
 from genbound_service.app import create_app, openapi_document
-from genbound_service.papers.reproduction import PAPERS
 from genbound_workers.settings import Settings, WorkerSettings
 
 ROOT = Path(__file__).parents[1]

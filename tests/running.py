@@ -1,5 +1,5 @@
-from genbound.catalogue import find_experiment
-from genbound.core.operation import no_progress
+from genbound.operations.catalogue import find_experiment
+from genbound.operations.operation import no_progress
 
 
 def run(name, /, progress=no_progress, **fields):

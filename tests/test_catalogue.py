@@ -3,7 +3,7 @@
 import pytest
 
 import genbound
-from genbound.catalogue import TOPICS, describe, find_bound, find_experiment, names
+from genbound.operations.catalogue import TOPICS, describe, find_bound, find_experiment, names
 
 OPERATIONS = [(family, name) for family in ("bounds", "experiments") for name in names(family)]
 

@@ -48,12 +48,12 @@ def test_public_name_stays(name):
 def test_the_gateway_and_every_schema_load_neither_numba_nor_the_solver():
     script = (
         "import sys, genbound_service.app\n"
-        "from genbound.catalogue import describe, names\n"
+        "from genbound.operations.catalogue import describe, names\n"
         "[describe(f, name) for f in ('bounds', 'experiments') for name in names(f)]\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "genbound.experiments.sparse_encode" in loaded
+    assert "genbound.sparse.sparse_encode" in loaded
     assert not {"numba", "genbound.sparse.solver.encoder"} & set(loaded)
 
 
@@ -85,4 +85,4 @@ def test_every_bound_and_condition_is_built_in_one_place():
         for path in PACKAGE.rglob("*.py")
         if "client" not in path.parts and any(map(builds_by_hand, calls(path)))
     }
-    assert builders == {"core/formula.py"}
+    assert builders == {"operations/formula.py"}

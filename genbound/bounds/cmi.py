@@ -6,14 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import NonNegative
-from genbound.core.formula import BoundRequest, Figures, Limit, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import Form
-from genbound.numerics import Values, minimum, past_underflow, round_up
-from genbound.numerics.notation import LN2
-from genbound.theory.information import EXPECTED_GAP, capped, excess_risk, fano, root_rate
-from genbound.theory.inputs import (
+from genbound.bounds.theory.information import EXPECTED_GAP, capped, excess_risk, fano, root_rate
+from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     CMI_PAPER,
     IID,
@@ -24,6 +18,12 @@ from genbound.theory.inputs import (
     given,
     log_span,
 )
+from genbound.fields import NonNegative
+from genbound.numerics import Values, minimum, past_underflow, round_up
+from genbound.numerics.notation import LN2
+from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import Form
 
 CONVEX = Premise("convex-lipschitz", "The loss is convex and Lipschitz on a ball of `radius`.")
 SPREAD = Premise(

@@ -6,23 +6,8 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Count, Positive
-from genbound.core.formula import (
-    BoundRequest,
-    Check,
-    Figures,
-    Limit,
-    Premise,
-    no_ceiling,
-    statements,
-)
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import Form
-from genbound.numerics import Values, maximum, minimum, round_up, where
-from genbound.numerics.notation import LN2
-from genbound.numerics.search import LARGEST_WHOLE, least_whole
-from genbound.theory.inputs import CMI_PAPER, IID, SampleSize, Scale, log_span
-from genbound.theory.scheme import (
+from genbound.bounds.theory.inputs import CMI_PAPER, IID, SampleSize, Scale, log_span
+from genbound.bounds.theory.scheme import (
     DEFAULT_CLIP,
     DEFAULT_NOISE,
     INDEPENDENT_PROJECTION,
@@ -31,6 +16,21 @@ from genbound.theory.scheme import (
     scheme_cmi,
     squared_norm,
 )
+from genbound.fields import Count, Positive
+from genbound.numerics import Values, maximum, minimum, round_up, where
+from genbound.numerics.notation import LN2
+from genbound.numerics.search import LARGEST_WHOLE, least_whole
+from genbound.operations.formula import (
+    BoundRequest,
+    Check,
+    Figures,
+    Limit,
+    Premise,
+    no_ceiling,
+    statements,
+)
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import Form
 
 LINEAR = Premise("linear-problem", "The loss is −⟨w, z⟩, and models and samples have norm ≤ 1.")
 SOME_PROJECTION = Premise(

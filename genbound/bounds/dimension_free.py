@@ -3,13 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Probability
-from genbound.core.formula import Figures, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.numerics import round_down, round_up
-from genbound.numerics.notation import LN2
-from genbound.theory.inputs import SPARSE_PAPER, log_span
-from genbound.theory.sparse_learning import (
+from genbound.bounds.theory.inputs import SPARSE_PAPER, log_span
+from genbound.bounds.theory.sparse_learning import (
     ASSUMED,
     INCOHERENT,
     MODEL_GAP,
@@ -20,7 +15,12 @@ from genbound.theory.sparse_learning import (
     no_ridge,
     shared_parts,
 )
-from genbound.theory.stability import MARGIN_CONSTANT
+from genbound.bounds.theory.stability import MARGIN_CONSTANT
+from genbound.fields import Probability
+from genbound.numerics import round_down, round_up
+from genbound.numerics.notation import LN2
+from genbound.operations.formula import Figures, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 ENOUGH_SAMPLES = Premise("sample-size", "n ≥ 43/(margin²·l1).")
 SECOND_SAMPLE = Premise(

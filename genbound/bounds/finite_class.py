@@ -5,14 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Count, Delta, NonNegative
-from genbound.core.formula import BoundRequest, Figures, Limit, Other, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import Form
-from genbound.numerics import past_underflow, round_up
-from genbound.numerics.notation import LN2
-from genbound.theory.information import kl_risk, pinsker_risk, risk_limit
-from genbound.theory.inputs import (
+from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_limit
+from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     IID,
     LossBound,
@@ -21,6 +15,12 @@ from genbound.theory.inputs import (
     log_span,
     surprisal,
 )
+from genbound.fields import Count, Delta, NonNegative
+from genbound.numerics import past_underflow, round_up
+from genbound.numerics.notation import LN2
+from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import Form
 
 ASSUMED = (IID, BOUNDED_LOSS, Premise("fixed-class", "The class was fixed before seeing the data."))
 

@@ -5,13 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import NonNegative
-from genbound.core.formula import BoundRequest, Check, Figures, Limit, Other, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import Form
-from genbound.numerics import Values, minimum, past_underflow, round_up, where
-from genbound.theory.inputs import SPARSE_PAPER, given, log_span
-from genbound.theory.sparse_learning import (
+from genbound.bounds.theory.inputs import SPARSE_PAPER, given, log_span
+from genbound.bounds.theory.sparse_learning import (
     L1,
     L2,
     NO_RIDGE,
@@ -20,7 +15,7 @@ from genbound.theory.sparse_learning import (
     margin_limit,
     no_ridge,
 )
-from genbound.theory.stability import (
+from genbound.bounds.theory.stability import (
     MARGIN_CONSTANT,
     linear_movement,
     linear_reach,
@@ -31,6 +26,19 @@ from genbound.theory.stability import (
     support_movement,
     support_radius,
 )
+from genbound.fields import NonNegative
+from genbound.numerics import Values, minimum, past_underflow, round_up, where
+from genbound.operations.formula import (
+    BoundRequest,
+    Check,
+    Figures,
+    Limit,
+    Other,
+    Premise,
+    statements,
+)
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import Form
 
 SMALL_L1 = Premise("l1", "`l1` is below 1.")
 STAYS_INCOHERENT = Premise("incoherence", "The perturbation is below the root of the incoherence.")

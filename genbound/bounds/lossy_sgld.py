@@ -5,9 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Count, NonNegative
-from genbound.core.formula import Figures, Limit, Other, Premise, no_ceiling, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.information import EXPECTED_GAP, root_rate
+from genbound.bounds.theory.inputs import (
+    BOUNDED_LOSS,
+    CMI_PAPER,
+    IID,
+    SampleSize,
+    Scale,
+    given,
+    log_span,
+)
+from genbound.bounds.theory.langevin import TRAINING, Amount, LangevinRequest, path_distortion
+from genbound.fields import Count, NonNegative
 from genbound.numerics import (
     best_perturbation,
     geometric_sum,
@@ -17,9 +26,8 @@ from genbound.numerics import (
     where,
 )
 from genbound.numerics.noisy_steps import SEARCH_EVALUATIONS
-from genbound.theory.information import EXPECTED_GAP, root_rate
-from genbound.theory.inputs import BOUNDED_LOSS, CMI_PAPER, IID, SampleSize, Scale, given, log_span
-from genbound.theory.langevin import TRAINING, Amount, LangevinRequest, path_distortion
+from genbound.operations.formula import Figures, Limit, Other, Premise, no_ceiling, statements
+from genbound.operations.operation import BoundOperation
 
 NON_EXPANSIVE = Premise("contraction", "The contraction α is at most 1.")
 ASSUMED = (

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from genbound.core.fields import Probability
-from genbound.core.formula import BoundRequest, Figures, Limit, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import Form
+from genbound.bounds.theory.information import capped, fewest_false_positives, most_true_positives
+from genbound.bounds.theory.inputs import CMI_PAPER, IID, TRUE_CMI, Cmi, SampleSize, log_span
+from genbound.fields import Probability
 from genbound.numerics import round_down
-from genbound.theory.information import capped, fewest_false_positives, most_true_positives
-from genbound.theory.inputs import CMI_PAPER, IID, TRUE_CMI, Cmi, SampleSize, log_span
+from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import Form
 
 ASSUMED = (
     IID,

@@ -3,11 +3,11 @@
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Probability, Real
-from genbound.core.formula import BoundRequest, Figures, Other, Premise, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.inputs import CMI_PAPER
+from genbound.fields import Probability, Real
 from genbound.numerics import mixture_information, past_underflow, round_up, where
-from genbound.theory.inputs import CMI_PAPER
+from genbound.operations.formula import BoundRequest, Figures, Other, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 GAUSSIAN = Premise("unit-gaussians", "The two components are normal with variance 1.")
 

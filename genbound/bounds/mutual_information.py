@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from genbound.core.fields import NonNegative
-from genbound.core.formula import BoundRequest, Figures, Limit, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import Form
+from genbound.bounds.theory.information import EXPECTED_GAP, root_rate
+from genbound.bounds.theory.inputs import BOUNDED_LOSS, IID, SampleSize, Scale, given, log_span
+from genbound.fields import NonNegative
 from genbound.numerics import round_up
-from genbound.theory.information import EXPECTED_GAP, root_rate
-from genbound.theory.inputs import BOUNDED_LOSS, IID, SampleSize, Scale, given, log_span
+from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import Form
 
 TRUE_INFORMATION = Premise("information", "The information given is not below the true I(S; W).")
 SUBGAUSSIAN = Premise("subgaussian", "Every fixed model's loss is sub-Gaussian with this σ.")

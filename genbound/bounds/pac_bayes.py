@@ -5,13 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Count, Delta, NonNegative
-from genbound.core.formula import BoundRequest, Figures, Limit, Other, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import Form
-from genbound.numerics.notation import LN2
-from genbound.theory.information import kl_risk, pinsker_risk, risk_limit
-from genbound.theory.inputs import (
+from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_limit
+from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     IID,
     Candidates,
@@ -22,7 +17,12 @@ from genbound.theory.inputs import (
     log_span,
     surprisal,
 )
-from genbound.theory.scheme import DEFAULT_CLIP, DEFAULT_NOISE, scheme_information
+from genbound.bounds.theory.scheme import DEFAULT_CLIP, DEFAULT_NOISE, scheme_information
+from genbound.fields import Count, Delta, NonNegative
+from genbound.numerics.notation import LN2
+from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import Form
 
 ENOUGH_SAMPLES = Premise("sample-size", "n is at least 8.")
 ASSUMED = (

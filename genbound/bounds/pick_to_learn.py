@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from genbound.core.fields import Delta, Natural
-from genbound.core.formula import BoundRequest, Figures, Limit, Premise, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.inputs import IID, Candidates, SampleSize, log_span, surprisal
+from genbound.fields import Delta, Natural
 from genbound.numerics import compression_risk
-from genbound.theory.inputs import IID, Candidates, SampleSize, log_span, surprisal
+from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
     IID,

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Count, Delta, Natural, Probability
-from genbound.core.formula import BoundRequest, Figures, Limit, Other, Premise, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.inputs import Candidates, surprisal
+from genbound.fields import Count, Delta, Natural, Probability
 from genbound.numerics import one_run_epsilon
-from genbound.theory.inputs import Candidates, surprisal
+from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
     Premise("fair-coins", "Each canary was put in the training set by its own fair coin."),

@@ -5,12 +5,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, StrictBool
 
-from genbound.core.fields import Count
-from genbound.core.formula import BoundRequest, Figures, Other, Premise, no_ceiling, statements
-from genbound.core.operation import BoundOperation
-from genbound.numerics import Values, chi2_beyond, maximum, minimum, round_up, where
-from genbound.theory.information import EXPECTED_GAP, excess_risk
-from genbound.theory.inputs import (
+from genbound.bounds.theory.information import EXPECTED_GAP, excess_risk
+from genbound.bounds.theory.inputs import (
     CMI_PAPER,
     IID,
     FeatureBound,
@@ -21,7 +17,7 @@ from genbound.theory.inputs import (
     Scale,
     log_span,
 )
-from genbound.theory.scheme import (
+from genbound.bounds.theory.scheme import (
     BEST_SCHEME_EVALUATIONS,
     Choice,
     best_scheme,
@@ -31,6 +27,17 @@ from genbound.theory.scheme import (
     unit_gap,
     zeroing_chance,
 )
+from genbound.fields import Count
+from genbound.numerics import Values, chi2_beyond, maximum, minimum, round_up, where
+from genbound.operations.formula import (
+    BoundRequest,
+    Figures,
+    Other,
+    Premise,
+    no_ceiling,
+    statements,
+)
+from genbound.operations.operation import BoundOperation
 
 BOUNDED = Premise(
     "bounded-norms", "Every model has norm at most `radius`, every sample at most `feature_bound`."

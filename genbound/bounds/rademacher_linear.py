@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from genbound.core.fields import Delta
-from genbound.core.formula import BoundRequest, Figures, Other, Premise, statements
-from genbound.core.operation import BoundOperation
-from genbound.numerics import round_up
-from genbound.theory.inputs import (
+from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     IID,
     Candidates,
@@ -18,6 +14,10 @@ from genbound.theory.inputs import (
     log_span,
     surprisal,
 )
+from genbound.fields import Delta
+from genbound.numerics import round_up
+from genbound.operations.formula import BoundRequest, Figures, Other, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
     IID,

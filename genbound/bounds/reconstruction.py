@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from genbound.core.fields import Delta
-from genbound.core.formula import BoundRequest, Figures, Premise, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.inputs import (
+    IID,
+    SPARSE_PAPER,
+    Candidates,
+    SampleSize,
+    log_span,
+    surprisal,
+)
+from genbound.bounds.theory.sparse_learning import L1, UNIT_BALL, Atoms
+from genbound.fields import Delta
 from genbound.numerics import Values, maximum, round_up
-from genbound.theory.inputs import IID, SPARSE_PAPER, Candidates, SampleSize, log_span, surprisal
-from genbound.theory.sparse_learning import L1, UNIT_BALL, Atoms
+from genbound.operations.formula import BoundRequest, Figures, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
     IID,

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Natural
-from genbound.core.formula import BoundRequest, Figures, Limit, Premise, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.information import EXPECTED_GAP, capped, fano, root_rate
+from genbound.bounds.theory.inputs import BOUNDED_LOSS, IID, LossBound, SampleSize, log_span
+from genbound.fields import Natural
 from genbound.numerics import round_up
-from genbound.theory.information import EXPECTED_GAP, capped, fano, root_rate
-from genbound.theory.inputs import BOUNDED_LOSS, IID, LossBound, SampleSize, log_span
+from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
     IID,

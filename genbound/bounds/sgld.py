@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from genbound.core.formula import Figures, Other, Premise, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.information import EXPECTED_GAP, root_rate
+from genbound.bounds.theory.inputs import BOUNDED_LOSS, CMI_PAPER, IID, log_span
+from genbound.bounds.theory.langevin import TRAINING, LangevinRequest
 from genbound.numerics import log_normal_within, past_underflow, round_up, run_information
-from genbound.theory.information import EXPECTED_GAP, root_rate
-from genbound.theory.inputs import BOUNDED_LOSS, CMI_PAPER, IID, log_span
-from genbound.theory.langevin import TRAINING, LangevinRequest
+from genbound.operations.formula import Figures, Other, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 NOISY = Premise("noise", "Every step that moves the model adds noise.")
 ASSUMED = (IID, BOUNDED_LOSS, *TRAINING)

@@ -7,14 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from genbound.core.fields import Count, Delta, Natural, NonNegative, Probability
-from genbound.core.formula import BoundRequest, Figures, Limit, Other, Premise, statements
-from genbound.core.operation import POWER, BoundOperation
-from genbound.core.resources import Form
-from genbound.errors import InvalidInput
-from genbound.numerics import Values, clopper_pearson_upper, kl_upper, maximum, minimum, where
-from genbound.theory.information import kl_risk, pinsker_risk, risk_limit, scaled_risk
-from genbound.theory.inputs import (
+from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_limit, scaled_risk
+from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     IID,
     Candidates,
@@ -23,6 +17,12 @@ from genbound.theory.inputs import (
     log_span,
     surprisal,
 )
+from genbound.errors import InvalidInput
+from genbound.fields import Count, Delta, Natural, NonNegative, Probability
+from genbound.numerics import Values, clopper_pearson_upper, kl_upper, maximum, minimum, where
+from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.operation import POWER, BoundOperation
+from genbound.operations.resources import Form
 
 ASSUMED = (
     IID,

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from genbound.core.fields import Count, Probability
-from genbound.core.formula import BoundRequest, Figures, Limit, Premise, statements
-from genbound.core.operation import BoundOperation
+from genbound.bounds.theory.information import capped, fewest_false_positives
+from genbound.bounds.theory.inputs import CMI_PAPER, IID, TRUE_CMI, Cmi, given, log_span
+from genbound.fields import Count, Probability
 from genbound.numerics import Values, guessing_chance, maximum, minimum, round_down, round_up
-from genbound.theory.information import capped, fewest_false_positives
-from genbound.theory.inputs import CMI_PAPER, IID, TRUE_CMI, Cmi, given, log_span
+from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
     IID,

@@ -6,16 +6,16 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from genbound.catalogue import Family, find_experiment, names
+from genbound.bounds.sweeps.solve import Solution
+from genbound.bounds.sweeps.table import Table
 from genbound.client.exchange import Steps, T
 from genbound.client.transfers import Transfers, segment
-from genbound.core.batches import MOST_BOUNDS, BatchAnswer, BoundOutcome, Outcome, PollAnswer
-from genbound.core.binding import array_fields, with_values
-from genbound.core.resources import AnyJob, CatalogueEntry, Health, JobOutline, JobPage, State
+from genbound.data.binding import array_fields, with_values
 from genbound.errors import Conflict, GenboundError, from_problem
+from genbound.operations.batches import MOST_BOUNDS, BatchAnswer, BoundOutcome, Outcome, PollAnswer
+from genbound.operations.catalogue import Family, find_experiment, names
+from genbound.operations.resources import AnyJob, CatalogueEntry, Health, JobOutline, JobPage, State
 from genbound.results import Bound
-from genbound.sweeps.solve import Solution
-from genbound.sweeps.table import Table
 
 _POLL_SECONDS = 1
 

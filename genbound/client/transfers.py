@@ -13,14 +13,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from genbound.client.exchange import Exchange, Steps
-from genbound.core.array_info import Values, dataset_id, refuse_masked
-from genbound.core.arrays import Array, is_array, origin_of
-from genbound.core.choices import ArrayReference, Reference
-from genbound.core.datasets import Dataset
-from genbound.core.frames import Frame
-from genbound.core.referable import Referable, as_frame, is_table, refuse_result
-from genbound.core.resources import DatasetInfo, DatasetList, Preview
-from genbound.core.roles import refuse_shared
+from genbound.data.array_info import Values, dataset_id, refuse_masked
+from genbound.data.arrays import Array, is_array, origin_of
+from genbound.data.choices import ArrayReference, Reference
+from genbound.data.datasets import Dataset
+from genbound.data.descriptions import DatasetInfo, DatasetList, Preview
+from genbound.data.frames import Frame
+from genbound.data.referable import Referable, as_frame, is_table, refuse_result
+from genbound.data.roles import refuse_shared
 from genbound.errors import Damaged, InvalidInput, NotFound, as_invalid_input
 from genbound.files.writer import in_one_file
 
@@ -226,7 +226,7 @@ def _as_array(field: str, value: Any, convert: Callable[[Any], Any] = Array.of) 
 
 
 def _feather(frame: Frame) -> IO[bytes]:
-    from genbound.core.arrow_columns import packed
+    from genbound.data.arrow_columns import packed
 
     return io.BytesIO(
         packed(frame.cells_without(n for n, c in frame.columns.items() if c.is_index))

@@ -14,10 +14,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from scipy.sparse import issparse, load_npz
 
-from genbound.core.array_info import MOST_AXES
-from genbound.core.choices import NAME_PATTERN
-from genbound.core.frames import quoted
-from genbound.core.resources import Reading
+from genbound.data.array_info import MOST_AXES
+from genbound.data.choices import NAME_PATTERN
+from genbound.data.descriptions import Reading
+from genbound.data.frames import quoted
 from genbound.errors import InvalidInput
 from genbound.files.source import Source
 from genbound.files.text import Text

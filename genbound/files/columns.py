@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from genbound.core.array_info import MOST_LABELS, Values
-from genbound.core.arrow_columns import (
+from genbound.data.array_info import MOST_LABELS, Values
+from genbound.data.arrow_columns import (
     RowNumber,
     describe_column,
     describe_matrix,
@@ -21,8 +21,8 @@ from genbound.core.arrow_columns import (
     non_numbers,
     spread,
 )
-from genbound.core.frames import Frame, distinct_names, folded, labels_by_name, listed, quoted
-from genbound.core.resources import Reading
+from genbound.data.descriptions import Reading
+from genbound.data.frames import Frame, distinct_names, folded, labels_by_name, listed, quoted
 from genbound.errors import InvalidInput, TooLarge
 from genbound.files.notation import MISSING, Notation
 from genbound.files.text import ENCODING_CURE, UNDECODED

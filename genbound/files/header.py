@@ -11,7 +11,7 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from genbound.core.frames import folded, quoted
+from genbound.data.frames import folded, quoted
 from genbound.errors import InvalidInput
 from genbound.files.columns import check_width
 from genbound.files.notation import MISSING, number_like

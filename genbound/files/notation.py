@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genbound.core.arrow_columns import spread, standard, whole_if_all_are
-from genbound.core.frames import quoted
+from genbound.data.arrow_columns import spread, standard, whole_if_all_are
+from genbound.data.frames import quoted
 from genbound.errors import InvalidInput
 from genbound.files.text import Block, Row
 from genbound.files.upload import ReadOptions

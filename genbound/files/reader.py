@@ -7,8 +7,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from genbound.core.array_info import Values, admit
-from genbound.core.frames import quoted
+from genbound.data.array_info import Values, admit
+from genbound.data.frames import quoted
 from genbound.errors import GenboundError, InvalidInput, TooLarge
 from genbound.files.source import WORKBOOK, ZIP_SIGNATURES, Source, open_source
 from genbound.files.text import Text

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import from_json
 
-from genbound.core.array_info import MOST_LABELS
-from genbound.core.arrow_columns import arrow_column, standard
-from genbound.core.frames import folded, listed
+from genbound.data.array_info import MOST_LABELS
+from genbound.data.arrow_columns import arrow_column, standard
+from genbound.data.frames import folded, listed
 from genbound.errors import InvalidInput
 from genbound.files.columns import Cells, Columns, assign_roles, check_width, table_upload
 from genbound.files.delimited import read_delimited

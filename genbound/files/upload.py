@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from genbound.core.array_info import ArrayInfo, Values, describe, parts_of
-from genbound.core.fields import Model
-from genbound.core.frames import ColumnInfo, Frame
-from genbound.core.resources import Reading
+from genbound.data.array_info import ArrayInfo, Values, describe, parts_of
+from genbound.data.descriptions import Reading
+from genbound.data.frames import ColumnInfo, Frame
 from genbound.errors import InvalidInput, TooLarge
+from genbound.fields import Model
 
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}
 _DELIMITER_NAMES |= {"\\t": "\t", "whitespace": " "}

@@ -12,7 +12,7 @@ import orjson
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from genbound.core.array_info import Values
+from genbound.data.array_info import Values
 from genbound.errors import InvalidInput
 
 DownloadFormat = Literal["json", "npy", "csv", "npz"]

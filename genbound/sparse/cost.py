@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from genbound.core.array_info import ArrayInfo
-from genbound.core.operation import Cost
+from genbound.data.array_info import ArrayInfo
 from genbound.numerics.monte_carlo import trial_shards
+from genbound.operations.operation import Cost
 from genbound.sparse.mode import Mode
 
 # The Gram matrices of this many atoms take 800 MB. Larger dictionaries do without them.

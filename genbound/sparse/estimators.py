@@ -16,9 +16,9 @@ from sklearn.utils.extmath import row_norms
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from genbound.core.array_info import plain, refuse_masked
-from genbound.core.arrays import Array
-from genbound.core.choices import Wanted, with_columns_of, with_mask
+from genbound.data.array_info import plain, refuse_masked
+from genbound.data.arrays import Array
+from genbound.data.choices import Wanted, with_columns_of, with_mask
 from genbound.errors import InvalidInput, as_invalid_input
 from genbound.numerics.notation import Floats
 from genbound.sparse.mode import Mode

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, PlainValidator, StrictBool
 
-from genbound.core.arrays import Vector
-from genbound.core.fields import Count, Model, NonNegative
-from genbound.core.formula import Check, Premise
+from genbound.data.arrays import Vector
 from genbound.errors import InvalidInput
+from genbound.fields import Count, Model, NonNegative
+from genbound.operations.formula import Check, Premise
 
 # The largest violation of optimality that is returned, as a share of ‖sample‖·‖longest atom‖.
 TOLERANCE = 1e-9

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
-from genbound.core.arrays import Array, Labels, Matrix, Vector
-from genbound.core.datasets import Dataset
-from genbound.core.formula import Check
+from genbound.data.arrays import Array, Labels, Matrix, Vector
+from genbound.data.datasets import Dataset
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats
+from genbound.operations.formula import Check
 from genbound.sparse.cost import Workload, typical_norm
 from genbound.sparse.mode import Mode, ModeFields
 

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field
 
-from genbound.catalogue import find_bound
-from genbound.core.arrays import Array
-from genbound.core.fields import Model
-from genbound.core.formula import Check, Figures, Premise
-from genbound.core.operation import Progress, no_progress, stage
+from genbound.bounds.theory.sparse_learning import MODEL_GAP, no_ridge
+from genbound.data.arrays import Array
+from genbound.fields import Model
 from genbound.numerics import round_down, round_up
 from genbound.numerics.notation import Floats
+from genbound.operations.catalogue import find_bound
+from genbound.operations.formula import Check, Figures, Premise
+from genbound.operations.operation import Progress, no_progress, stage
+from genbound.reports.quoting import quote
 from genbound.results import Bound
 from genbound.sparse.model import LONGEST_UNIT_ROW, SparseModel
 from genbound.sparse.training.targets import Targets
-from genbound.text.quoting import quote
-from genbound.theory.sparse_learning import MODEL_GAP, no_ridge
 
 if TYPE_CHECKING:
     from genbound.sparse.analysis.margins import Margins

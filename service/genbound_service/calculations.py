@@ -16,17 +16,24 @@ import orjson
 from pydantic import BaseModel
 
 from genbound import plotting
-from genbound.catalogue import Family, bound, describe, find_bound, find_experiment, names
-from genbound.core.batches import BatchRequest, PollRequest
-from genbound.core.resources import DatasetInfo
+from genbound.bounds.sweeps.batch import evaluate_batch
+from genbound.bounds.sweeps.plot import View, plot
+from genbound.bounds.sweeps.solve import Solve, solve
+from genbound.bounds.sweeps.sweep import Sweep, sweep
+from genbound.data.descriptions import DatasetInfo
 from genbound.errors import Damaged, GenboundError, InvalidInput, NotFound
 from genbound.files import ReadLimits, ReadOptions, read
+from genbound.operations.batches import BatchRequest, PollRequest
+from genbound.operations.catalogue import (
+    Family,
+    bound,
+    describe,
+    find_bound,
+    find_experiment,
+    names,
+)
+from genbound.reports.report import Report, Source, report
 from genbound.results import Plot
-from genbound.sweeps.batch import evaluate_batch
-from genbound.sweeps.plot import View, plot
-from genbound.sweeps.solve import Solve, solve
-from genbound.sweeps.sweep import Sweep, sweep
-from genbound.text.report import Report, Source, report
 from genbound_service import bodies
 from genbound_service.bodies import JsonBody
 from genbound_workers import intake

@@ -17,8 +17,6 @@ from starlette.datastructures import FormData, QueryParams
 from starlette.routing import Match
 from starlette.types import Message, Scope
 
-from genbound.core.fields import Model
-from genbound.core.operation import Operation
 from genbound.errors import (
     Forbidden,
     GenboundError,
@@ -29,6 +27,8 @@ from genbound.errors import (
     Unauthorized,
     Unavailable,
 )
+from genbound.fields import Model
+from genbound.operations.operation import Operation
 from genbound_service import forms
 from genbound_service.bodies import INLINE_BYTES, JsonBody
 from genbound_service.gateway import Gateway

@@ -3,8 +3,8 @@ import re
 import pytest
 
 import genbound
-from genbound.catalogue import find_bound
 from genbound.errors import InvalidInput, NumericalError
+from genbound.operations.catalogue import find_bound
 
 
 def answer(name, **changes):

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import genbound
-from genbound.catalogue import find_bound, names
+from genbound.bounds.sweeps.grid import number_schema
 from genbound.errors import InvalidInput, NumericalError
-from genbound.sweeps.grid import number_schema
+from genbound.operations.catalogue import find_bound, names
 from tests.bounds import oracles
 from tests.bounds.draws import function_name, requests
 from tests.bounds.exact import mpf

@@ -13,7 +13,7 @@ from scipy.special import entr, ndtr, ndtri_exp
 from scipy.stats import beta, binom, chi2, norm
 
 import genbound
-from genbound.catalogue import names
+from genbound.operations.catalogue import names
 from tests.bounds.draws import function_name
 
 LN2 = math.log(2)

@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 
 import genbound
 from genbound import AsyncClient, Client, InvalidInput
-from genbound.catalogue import find_experiment
 from genbound.errors import Conflict, NotFound, NumericalError, Unavailable
+from genbound.operations.catalogue import find_experiment
 from tests import jobs
 from tests.cluster import free_port, until
+from tests.reports.test_display import Page
 from tests.sparse.solver.optimality import random_problem
-from tests.text.test_display import Page
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_a_trained_model_comes_back_as_arrays_and_goes_in_again(client):
     y = pd.Series(np.where(x[:, 0] > 0, "<b>up</b>", "down"))
     trained = client.run("sparse-train", train={"x": x, "y": y}, atoms=6, epochs=10)
     assert trained.model["dictionary"].shape == (6, 4)
-    predicted = client.run("sparse-predict", model=trained.model, samples=x).predictions
+    predicted = client.run("predict", model=trained.model, samples=x).predictions
     assert (predicted == y).mean() > 0.9
     page = trained._repr_html_()
     assert "6 × 4 array of float64" in page

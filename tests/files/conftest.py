@@ -1,7 +1,7 @@
 import pytest
 
-from genbound.core.arrays import Matrix
-from genbound.core.datasets import Dataset
+from genbound.data.arrays import Matrix
+from genbound.data.datasets import Dataset
 from genbound.errors import InvalidInput
 from genbound.files import ReadLimits, ReadOptions, read
 

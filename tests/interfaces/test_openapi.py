@@ -43,7 +43,7 @@ def test_every_route_has_an_id_examples_and_problem_schemas(embedded):
 def test_the_gateway_loads_no_solver_and_nothing_slow():
     program = "import sys, genbound_service.server; print(*sys.modules)"
     modules = set(run(sys.executable, "-c", program, folder=ROOT).split())
-    assert "genbound.experiments.sparse_encode" in modules
+    assert "genbound.sparse.sparse_encode" in modules
     assert not modules & {"numba", "sklearn", "matplotlib", "duckdb", "pyarrow", "scipy.stats"}
 
 

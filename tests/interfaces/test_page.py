@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from scipy.special import rel_entr
 from scipy.stats import beta
 
-from genbound.catalogue import describe, find_bound, find_experiment, names
+from genbound.operations.catalogue import describe, find_bound, find_experiment, names
 from tests.browser import chromium
 from tests.cluster import Cluster, clean_environment
 

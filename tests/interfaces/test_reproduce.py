@@ -10,11 +10,11 @@ import pytest
 from click.testing import CliRunner
 
 import genbound
-from genbound.catalogue import find_bound, find_experiment
+from genbound.operations.catalogue import find_bound, find_experiment
+from genbound.papers.reproduce import digits
+from genbound.papers.reproduce.claims import Evidence, at_most, decays, stays_below
+from genbound.papers.reproduce.reproduction import CLAIMS
 from genbound_service.cli import main
-from genbound_service.papers import digits
-from genbound_service.papers.claims import Evidence, at_most, decays, stays_below
-from genbound_service.papers.reproduction import CLAIMS
 
 ROOT = Path(__file__).parents[2]
 

@@ -177,7 +177,7 @@ def test_a_model_matches_columns_by_name_and_says_what_it_dropped(client):
     assert "7 of the rows of `train`" in trained.summary
     assert trained.certificate.value < 0.25
     for samples in (held_out, test[["c", "a", "kind", "b"]]):
-        predicted = client.run("sparse-predict", model=trained.model, samples=samples).predictions
+        predicted = client.run("predict", model=trained.model, samples=samples).predictions
         assert (predicted == test["kind"]).mean() > 0.85
 
 

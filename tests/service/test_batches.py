@@ -1,7 +1,7 @@
 import pytest
 
-from genbound.catalogue import find_bound, names
-from genbound.core.batches import BatchAnswer, PollAnswer
+from genbound.operations.batches import BatchAnswer, PollAnswer
+from genbound.operations.catalogue import find_bound, names
 from tests import jobs
 
 pytestmark = pytest.mark.slow

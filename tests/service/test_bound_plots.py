@@ -1,7 +1,7 @@
 import pytest
 
-from genbound.catalogue import find_bound, names
-from genbound.sweeps.plot import plot_bound
+from genbound.bounds.sweeps.plot import plot_bound
+from genbound.operations.catalogue import find_bound, names
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import genbound
-from genbound.catalogue import find_bound, names
+from genbound.operations.catalogue import find_bound, names
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,7 @@ from email.message import EmailMessage
 import numpy as np
 import pytest
 
-from genbound.catalogue import find_bound, find_experiment
+from genbound.operations.catalogue import find_bound, find_experiment
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import load_npz
 
 import genbound
-from genbound.catalogue import find_experiment, names
+from genbound.operations.catalogue import find_experiment, names
 from tests import jobs
 from tests.cluster import until
 from tests.sparse.solver.optimality import random_problem, violation

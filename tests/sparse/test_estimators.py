@@ -55,7 +55,7 @@ def test_a_bad_parameter_is_named(settings, field):
 def test_a_fitted_classifier_is_a_model_for_the_experiments():
     names = np.array(list("abcdefghij"), dtype=object)[DIGITS]
     classifier = SparseClassifier(np.int64(30), epochs=10).fit(csr_array(SAMPLES[::2]), names[::2])
-    served = running.run("sparse-predict", model=classifier.model_.to_dataset(), samples=SAMPLES)
+    served = running.run("predict", model=classifier.model_.to_dataset(), samples=SAMPLES)
     assert served.predictions.dense(None).tolist() == classifier.predict(SAMPLES).tolist()
     assert classifier.score(SAMPLES[1::2], names[1::2]) > 0.93
 

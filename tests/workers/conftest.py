@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from genbound.catalogue import find_experiment
-from genbound.core.operation import no_progress
+from genbound.operations.catalogue import find_experiment
+from genbound.operations.operation import no_progress
 from genbound_workers import dispatch, intake
 from genbound_workers.settings import Settings
 from genbound_workers.steps import run_step

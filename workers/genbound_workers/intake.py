@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from genbound.catalogue import find_experiment
-from genbound.core.arrays import Array
-from genbound.core.binding import array_fields, bind, data_fields, references
-from genbound.core.datasets import Dataset
-from genbound.core.fields import Model
-from genbound.core.operation import Cost, Experiment, Sharded
-from genbound.core.tables import Table
+from genbound.data.arrays import Array
+from genbound.data.binding import array_fields, bind, data_fields, references
+from genbound.data.datasets import Dataset
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput, TooLarge
+from genbound.fields import Model
+from genbound.operations.catalogue import find_experiment
+from genbound.operations.operation import Cost, Experiment, Sharded
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store
 from genbound_workers.store.index import GRACE_SECONDS

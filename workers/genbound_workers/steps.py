@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from genbound.catalogue import find_experiment
-from genbound.core.binding import array_fields, bind
-from genbound.core.fields import Model
-from genbound.core.operation import Part, Progress, Sharded, no_progress, with_dropped_rows
+from genbound.data.binding import array_fields, bind
 from genbound.errors import Conflict, Crashed, Damaged, TooLarge, Unavailable
+from genbound.fields import Model
+from genbound.operations.catalogue import find_experiment
+from genbound.operations.operation import Part, Progress, Sharded, no_progress, with_dropped_rows
 from genbound.results import Result
 from genbound_workers.logs import as_problem, is_disk_full
 from genbound_workers.store import Store, removal

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from genbound.core.fields import Model
+from genbound.fields import Model
 
 Method: TypeAlias = Literal["dimension", "trivial", "eigenvalue", "gershgorin", "dual", "search"]
 

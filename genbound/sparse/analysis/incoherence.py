@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from genbound.core.operation import Progress, no_progress, stage
 from genbound.numerics.notation import Floats, Indices
+from genbound.operations.operation import Progress, no_progress, stage
 from genbound.sparse.analysis.bracket import Incoherence, Method, can_search
 from genbound.sparse.analysis.gram import EPSILON, Gram
 from genbound.sparse.analysis.subset_proof import find_subset_below

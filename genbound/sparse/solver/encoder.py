@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from genbound.core.choices import Wanted, column_names, with_mask
-from genbound.core.operation import Progress, no_progress
+from genbound.data.choices import Wanted, column_names, with_mask
 from genbound.numerics.notation import Floats
+from genbound.operations.operation import Progress, no_progress
 from genbound.sparse.cost import gram_pays
 from genbound.sparse.mode import Mode, check_count
 from genbound.sparse.model import check_dimension

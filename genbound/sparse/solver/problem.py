@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.core.array_info import is_sparse, plain, refuse_masked
-from genbound.core.arrays import Array
+from genbound.data.array_info import is_sparse, plain, refuse_masked
+from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats
 from genbound.sparse.mode import LARGEST_NORM, Mode, check_longest_atom, check_sample_norm

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.core.choices import Wanted, column_names, with_columns_of
-from genbound.core.operation import Progress, no_progress
+from genbound.data.choices import Wanted, column_names, with_columns_of
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats, Indices
+from genbound.operations.operation import Progress, no_progress
 from genbound.sparse.cost import MOST_GRAM_ATOMS
 from genbound.sparse.mode import LARGEST_NORM, Mode, check_count
 from genbound.sparse.model import unit_rows

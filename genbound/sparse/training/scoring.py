@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from genbound.core.arrays import Array
-from genbound.core.operation import Progress, no_progress
+from genbound.data.arrays import Array
 from genbound.numerics.notation import Floats, Indices
+from genbound.operations.operation import Progress, no_progress
 from genbound.sparse.analysis.gram import Gram
 from genbound.sparse.analysis.margins import Margins, assess, sample_margins
 from genbound.sparse.model import SparseModel, read_rows

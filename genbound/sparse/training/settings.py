@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool
 
-from genbound.core.arrays import Array
-from genbound.core.fields import Count, Model, NonNegative, Real, Seed
-from genbound.core.operation import Cost
+from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
+from genbound.fields import Count, Model, NonNegative, Real, Seed
+from genbound.operations.operation import Cost
 from genbound.sparse.cost import Workload
 from genbound.sparse.mode import Mode
 from genbound.sparse.model import check_unit_ball

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.core.array_info import MOST_LABELS, ArrayInfo, describe
-from genbound.core.classes import (
+from genbound.data.array_info import MOST_LABELS, ArrayInfo, describe
+from genbound.data.classes import (
     Label,
     check_same_kind,
     class_counts,

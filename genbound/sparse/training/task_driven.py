@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import vstack
 
-from genbound.core.arrays import Array
-from genbound.core.operation import Progress, no_progress, stage
+from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats, Indices
+from genbound.operations.operation import Progress, no_progress, stage
 from genbound.sparse.model import Predictor, SparseModel, read_rows, unit_rows
 from genbound.sparse.solver.encoder import Encoder
 from genbound.sparse.training.learning import learn_dictionary, shuffled_batches

@@ -10,7 +10,7 @@ from genbound_service.cli import gate, options, output
 
 
 def _example(name: str, wanted: bool) -> dict[str, Any]:
-    from genbound.catalogue import find_bound
+    from genbound.operations.catalogue import find_bound
 
     return dict(find_bound(name).example) if wanted else {}
 

@@ -9,14 +9,14 @@ import click
 from genbound_service.cli import options, output
 
 if TYPE_CHECKING:
-    from genbound.catalogue import Family
-    from genbound.core.resources import CatalogueEntry
+    from genbound.operations.catalogue import Family
+    from genbound.operations.resources import CatalogueEntry
 
 _FAMILIES: "list[Family]" = ["bounds", "experiments"]
 
 
 def _entries(url: str | None, family: "Family", only: str | None = None) -> "list[CatalogueEntry]":
-    from genbound.catalogue import describe, names
+    from genbound.operations.catalogue import describe, names
 
     if url:
         return [
@@ -48,7 +48,7 @@ def list_operations(family: "Family | None", url: str | None, as_json: bool) -> 
 @options.as_json
 def describe(name: str, url: str | None, as_json: bool) -> None:
     """Show an operation's statement, assumptions, fields and example."""
-    from genbound.text.reference import field_rows
+    from genbound.reports.reference import field_rows
 
     found = [(family, entry) for family in _FAMILIES for entry in _entries(url, family, name)]
     if not found:

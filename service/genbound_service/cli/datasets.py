@@ -8,7 +8,7 @@ import click
 from genbound_service.cli import options, output
 
 if TYPE_CHECKING:
-    from genbound.core.resources import DatasetInfo
+    from genbound.data.descriptions import DatasetInfo
 
 _MOST_COLUMNS = 40
 

@@ -12,7 +12,7 @@ from genbound_service.cli import gate, options, output
 
 if TYPE_CHECKING:
     from genbound import Client
-    from genbound.core.resources import AnyJob, JobOutline, State
+    from genbound.operations.resources import AnyJob, JobOutline, State
 
 _STATES = ["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -77,8 +77,8 @@ def run(
     genbound run sparse-train train.dataset=digits positive_label=4 atoms=32
     genbound run sparse-encode samples=@x.npy dictionary=@atoms.npy l1=0.1
     """
-    from genbound.catalogue import find_experiment
     from genbound.errors import Unavailable
+    from genbound.operations.catalogue import find_experiment
 
     if save and not local:
         raise click.UsageError("--save needs --local; or use `download`")

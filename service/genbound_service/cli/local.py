@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from genbound.catalogue import FilesByPath, find_experiment
-from genbound.core.binding import array_fields, with_values
-from genbound.core.operation import Progress
+from genbound.data.binding import array_fields, with_values
 from genbound.files import ReadOptions
 from genbound.files.writer import in_one_file
 from genbound.numerics.elementwise import single_answer
-from genbound.text.display import IN_BRIEF
+from genbound.operations.catalogue import FilesByPath, find_experiment
+from genbound.operations.operation import Progress
+from genbound.reports.display import IN_BRIEF
 from genbound_service.cli import output
 
 
@@ -43,7 +43,7 @@ class LocalRun:
         return self._result.model_dump(mode="json", context=None if whole else IN_BRIEF)  # type: ignore[no-any-return]
 
     def report(self) -> str:
-        from genbound.text.report import Report, Source
+        from genbound.reports.report import Report, Source
 
         sources = {}
         for id, path in self._files.paths.items():

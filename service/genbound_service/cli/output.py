@@ -14,7 +14,7 @@ import click
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from genbound.text.display import Grid
+    from genbound.reports.display import Grid
 
 # The command worked, but there is no figure to use: no bound applies, or no n reaches the target.
 NO_ANSWER = 3
@@ -65,7 +65,7 @@ def show(answer: Mapping[str, Any], as_json: bool) -> None:
 
 
 def _show_text(answer: Mapping[str, Any]) -> None:
-    from genbound.text.display import bound_details, lay_out, standing
+    from genbound.reports.display import bound_details, lay_out, standing
 
     layout = lay_out(answer)
     if layout.summary:

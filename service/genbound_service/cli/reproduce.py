@@ -9,12 +9,12 @@ import click
 from genbound_service.cli import options, output
 
 if TYPE_CHECKING:
-    from genbound_service.papers.claims import Claim
-    from genbound_service.papers.reproduction import Finding
+    from genbound.papers.reproduce.claims import Claim
+    from genbound.papers.reproduce.reproduction import Finding
 
 
 def _chosen(only: tuple[str, ...]) -> list["Claim"]:
-    from genbound_service.papers.reproduction import CLAIMS
+    from genbound.papers.reproduce.reproduction import CLAIMS
 
     names: set[str] = set()
     for wanted in (part.strip() for each in only for part in each.split(",")):
@@ -27,7 +27,7 @@ def _chosen(only: tuple[str, ...]) -> list["Claim"]:
 
 
 def _show(findings: list["Finding"], as_json: bool) -> None:
-    from genbound_service.papers.reproduction import summary
+    from genbound.papers.reproduce.reproduction import summary
 
     if as_json:
         return output.print_json([each.as_json() for each in findings])
@@ -86,8 +86,8 @@ def reproduce(
     genbound reproduce
     genbound reproduce --only cmi-theorem-6 --no-download -o theorem-6.html
     """
+    from genbound.papers.reproduce import digits, reproduction
     from genbound_service.cli.local import progress_bar
-    from genbound_service.papers import digits, reproduction
 
     claims = _chosen(only)
     files = reproduction.files_of(claims)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import Response
 
-from genbound.core.batches import BatchAnswer, BatchRequest, PollAnswer, PollRequest
 from genbound.errors import NotFound
+from genbound.operations.batches import BatchAnswer, BatchRequest, PollAnswer, PollRequest
 from genbound_service import calculations, job_views
 from genbound_service.bodies import JsonBody
 from genbound_service.calculations import polled_ids

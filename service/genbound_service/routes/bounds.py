@@ -8,14 +8,15 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from pydantic import Field
 
-from genbound import catalogue, files, numerics, plotting
-from genbound.core.operation import BoundOperation
-from genbound.core.resources import CatalogueEntry
+from genbound import files, numerics, plotting
+from genbound.bounds.sweeps.plot import BoundPlot, View
+from genbound.bounds.sweeps.solve import Solution, Solve
+from genbound.bounds.sweeps.sweep import Sweep
+from genbound.bounds.sweeps.table import Table
+from genbound.operations import catalogue
+from genbound.operations.operation import BoundOperation
+from genbound.operations.resources import CatalogueEntry
 from genbound.results import Bound
-from genbound.sweeps.plot import BoundPlot, View
-from genbound.sweeps.solve import Solution, Solve
-from genbound.sweeps.sweep import Sweep
-from genbound.sweeps.table import Table
 from genbound_service import calculations
 from genbound_service.bodies import JsonBody
 from genbound_service.routing import (

@@ -12,8 +12,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from genbound import files
-from genbound.core.builtin_data import DIGITS
-from genbound.core.resources import DatasetInfo, DatasetList, Preview
+from genbound.data.builtin_data import DIGITS
+from genbound.data.descriptions import DatasetInfo, DatasetList, Preview
 from genbound.errors import Conflict, Damaged, NotFound, TooLarge
 from genbound_service.calculations import ReceivedFile
 from genbound_service.routing import (

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from fastapi import Response
 from pydantic import create_model
 
-from genbound import catalogue
-from genbound.core.operation import Experiment
-from genbound.core.resources import CatalogueEntry, Job
 from genbound.errors import Damaged, NotFound
+from genbound.operations import catalogue
+from genbound.operations.operation import Experiment
+from genbound.operations.resources import CatalogueEntry, Job
 from genbound_service import calculations, job_views, submitting
 from genbound_service.bodies import JsonBody
 from genbound_service.routes.jobs import MAY_WAIT, deadline

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from genbound.core.resources import Health
 from genbound.errors import Forbidden, GenboundError, Unavailable
+from genbound.operations.resources import Health
 from genbound_service.gateway import Gateway
 from genbound_service.routing import Call, keyed_router, problems
 

@@ -12,8 +12,8 @@ from fastapi import Depends, Path, Query, Response
 from pydantic import Field
 
 from genbound import plotting
-from genbound.core.resources import AnyJob, JobPage, State
 from genbound.errors import Damaged, NotFound, TooLarge
+from genbound.operations.resources import AnyJob, JobPage, State
 from genbound_service import calculations, job_views
 from genbound_service.routing import (
     Call,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from genbound.core.arrays import Array
+from genbound.data.arrays import Array
 from genbound.sparse import encode
 from genbound.sparse.analysis.gram import Gram
 from genbound.sparse.analysis.margins import assess, sample_margins

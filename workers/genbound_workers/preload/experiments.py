@@ -13,7 +13,7 @@ from importlib import import_module
 
 from numba.core import event
 
-from genbound import bounds, experiments
+import genbound
 from genbound.numerics.elementwise import loaders
 from genbound_workers.template import Warmth
 
@@ -22,6 +22,15 @@ _FIRST_SECONDS = 1.0
 _PAUSE_SECONDS = 0.005
 # What experiments import only when they need it. Arrow itself imports pandas, if that is installed.
 _LIBRARIES = ["scipy.special", "scipy.spatial", "scipy.optimize", "pyarrow.compute", "pandas"]
+_SUBJECTS = ["evaluation", "privacy", "sparse", "prediction", "papers", "bounds"]
+# No job needs these, and they would load scikit-learn.
+_LIBRARY_ONLY = (
+    "genbound.bounds.premises.learners",
+    "genbound.evaluation.pick_to_learn.estimators",
+    "genbound.papers.reproduce",
+    "genbound.privacy.auditing",
+    "genbound.sparse.estimators",
+)
 
 
 class _RefuseToCompile(event.Listener):
@@ -37,9 +46,11 @@ class _RefuseToCompile(event.Listener):
 def _pieces() -> Iterator[Callable[[], object]]:
     for name in _LIBRARIES:
         yield partial(import_module, name)
-    for package in (experiments, bounds):
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            yield partial(import_module, module.name)
+    for subject in _SUBJECTS:
+        folder = f"{genbound.__path__[0]}/{subject}"
+        for module in pkgutil.walk_packages([folder], f"genbound.{subject}."):
+            if not module.name.startswith(_LIBRARY_ONLY):
+                yield partial(import_module, module.name)
     # A cached ufunc still takes 0.1 s to load. Other kernels take a tenth of that, so jobs do it.
     yield from loaders()
 

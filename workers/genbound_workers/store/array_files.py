@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from genbound.core.array_info import Values, parts_of
+from genbound.data.array_info import Values, parts_of
 from genbound_workers.store.blobs import Blobs, checksum
 from genbound_workers.store.folder import Folder
 

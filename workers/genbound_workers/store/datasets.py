@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from genbound.core.array_info import ArrayInfo, Values, dataset_id
-from genbound.core.arrays import Array
-from genbound.core.builtin_data import DIGITS, find_builtin
-from genbound.core.choices import ArrayReference, DatasetReference, TableReference
-from genbound.core.datasets import Dataset
-from genbound.core.frames import Frame, Loader, frame_of_arrays
-from genbound.core.resources import DatasetInfo
-from genbound.core.tables import Table
+from genbound.data.array_info import ArrayInfo, Values, dataset_id
+from genbound.data.arrays import Array
+from genbound.data.builtin_data import DIGITS, find_builtin
+from genbound.data.choices import ArrayReference, DatasetReference, TableReference
+from genbound.data.datasets import Dataset
+from genbound.data.descriptions import DatasetInfo
+from genbound.data.frames import Frame, Loader, frame_of_arrays
+from genbound.data.tables import Table
 from genbound.errors import Damaged, NotFound
 from genbound.files import Upload
 from genbound_workers.store.array_files import flush_original, read_array, write_array
@@ -125,7 +125,7 @@ class Datasets:
 
         @cache
         def others() -> dict[str, Any]:
-            from genbound.core.arrow_columns import unpacked
+            from genbound.data.arrow_columns import unpacked
 
             return unpacked(np.asarray(load(_COLUMNS)))
 
@@ -233,7 +233,7 @@ class Datasets:
     ) -> None:
         stem, layout = self._stem(info.id), None
         if frame is not None:
-            from genbound.core.arrow_columns import packed
+            from genbound.data.arrow_columns import packed
 
             layout = TableLayout(
                 digest=frame.digest, named=frame.named, label=frame.label, features=list(features)

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from genbound.catalogue import find_experiment
 from genbound.errors import Damaged, GenboundError, NotFound
+from genbound.operations.catalogue import find_experiment
 from genbound_workers.logs import is_disk_full
 from genbound_workers.store.blobs import Blobs, Entry
 from genbound_workers.store.index import Index

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from genbound.core.builtin_data import DIGITS
+from genbound.data.builtin_data import DIGITS
 from genbound.errors import Conflict, NotFound
 from genbound_workers.logs import is_disk_full
 from genbound_workers.store import CHECKED_MARKS, Store

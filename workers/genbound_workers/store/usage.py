@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import orjson
 
-from genbound.core.array_info import parts_of
-from genbound.core.arrays import Array
-from genbound.core.datasets import Dataset
-from genbound.core.tables import Table
+from genbound.data.array_info import parts_of
+from genbound.data.arrays import Array
+from genbound.data.datasets import Dataset
+from genbound.data.tables import Table
 from genbound.errors import TooLarge
 from genbound_workers.store.blobs import Blobs, seal, unseal
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import orjson
 
-from genbound.core.operation import Part
+from genbound.operations.operation import Part
 from genbound_workers.store.blobs import Blobs, checksum, seal, unseal
 from genbound_workers.store.records import Run
 

@@ -1,1 +1,0 @@
-"""What declaring an operation takes: fields, arrays, formulas and the API's models."""

@@ -1,0 +1,1 @@
+"""How good is this model? Certified metrics, thresholds and rankings."""

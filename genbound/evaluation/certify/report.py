@@ -1,0 +1,235 @@
+"""Answers each form of a request for a certificate."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.held_out import (
+    CODED_APART,
+    MEAN_SOURCE,
+    PADDING_TEXTS,
+    check_not_read_off,
+    held_out_figures,
+    is_padding,
+    scored_rows,
+)
+from genbound.bounds.premises.verdicts import summarize
+from genbound.data.arrays import Array
+from genbound.data.classes import class_indices, find_classes
+from genbound.errors import InvalidInput
+from genbound.evaluation.certify.linear import Layer, Sample, certify_linear
+from genbound.evaluation.certify.schema import (
+    CertifyRequest,
+    CertifyResult,
+    RandomisedPredictor,
+    weight_rows,
+)
+from genbound.numerics.notation import Floats, Indices
+from genbound.operations.catalogue import find_bound
+from genbound.operations.formula import Figures, Premise
+from genbound.operations.operation import Progress
+from genbound.reports.quoting import quote, quote_confidence
+from genbound.results import Bound, Series
+
+_UNLEARNED = Premise(
+    "features-not-learned", "The features were not learned, selected or scaled on these rows."
+)
+_BLIND_PRIOR = Premise("prior-weights", "`prior` was trained and chosen without these rows.")
+
+
+def certify(request: CertifyRequest, progress: Progress) -> CertifyResult:
+    if request.losses is not None:
+        return _from_losses(request, request.losses)
+    assert request.labels is not None
+    index, counts = None, request.labels.info.label_counts
+    if counts is None or counts.keys() & PADDING_TEXTS:
+        padded = is_padding(request.labels.dense(None))
+        index = scored_rows(padded, request.ignore_padding, "labels")
+    rows = slice(None) if index is None else index
+    labels, warnings = request.labels.dense(None)[rows], []
+    if index is not None:
+        warnings.append(
+            f"{request.labels.shape[0] - len(index):,} rows of padding were left out. Tokens of "
+            "one sequence are not independent: for those, use `evaluate` with `cluster`."
+        )
+    if request.predictions is not None:
+        warnings += _unknown_classes(request.predictions, request.labels)
+        return _held_out(request, request.predictions.dense(None)[rows] != labels, warnings)
+    assert request.features is not None
+    return _from_linear_model(request, Rows(request.features, index), labels, warnings, progress)
+
+
+def _from_losses(request: CertifyRequest, array: Array) -> CertifyResult:
+    losses, top = array.dense(), request.loss_bound
+    if request.zero_one and np.count_nonzero(losses == top) != np.count_nonzero(losses):
+        raise InvalidInput("zero_one", "is true, but some losses are neither 0 nor `loss_bound`")
+    check_not_read_off(losses, top, "loss")
+    warnings = []
+    if losses.mean() > top / 2:
+        warnings.append("the losses are high. If they are accuracies, give 1 − accuracy.")
+    return _held_out(request, losses, warnings)
+
+
+def _unknown_classes(predictions: Array, labels: Array) -> list[str]:
+    predicted, known = predictions.info.label_counts or {}, labels.info.label_counts
+    unknown = sum(count for name, count in predicted.items() if known and name not in known)
+    return [CODED_APART] if 10 * unknown > labels.shape[0] else []
+
+
+def _held_out(request: CertifyRequest, losses: NDArray[Any], warnings: list[str]) -> CertifyResult:
+    figures = held_out_figures(losses, request.loss_bound, request.delta, request.candidates)
+    mean = figures.terms["empirical_risk"]
+    if mean == 0:
+        warnings.append("there is not one error. Check that these examples were held out.")
+    compared = (
+        f", as one of {request.candidates:,} models compared" if request.candidates > 1 else ""
+    )
+    verdict = (
+        f"With {quote_confidence(figures.confidence)} confidence the model's risk is at most "
+        f"{quote(figures.value)}. Its mean loss on {len(losses):,} held-out examples is "
+        f"{mean:.4g}{compared}."
+    )
+    return CertifyResult(
+        summary=summarize(verdict, warnings),
+        warnings=warnings,
+        method="clopper-pearson" if "errors" in figures.terms else "bounded-loss",
+        n=len(losses),
+        empirical_risk=mean,
+        certificate=figures.bound(MEAN_SOURCE),
+    )
+
+
+def _from_linear_model(
+    request: CertifyRequest,
+    rows: Rows,
+    labels: NDArray[Any],
+    warnings: list[str],
+    progress: Progress,
+) -> CertifyResult:
+    assert request.weights is not None
+    targets = _targets(request, labels, max(2, weight_rows(request.weights)))
+    layer = _layer(request.weights, request.intercept)
+    prior = _prior_layer(request, layer)
+    repeats = Repeats.among(rows, natural=request.natural_repeats)
+    found = certify_linear(
+        Sample(rows, targets, repeats.charged),
+        layer,
+        prior,
+        request.delta,
+        request.candidates,
+        progress,
+    )
+    if found.train_error >= 0.5:
+        warnings.append(
+            f"the model gets {found.train_error:.0%} of its training rows wrong. Check the order "
+            "of `classes`, the `intercept`, and that `features` is what the layer saw."
+        )
+    figures = _with_conditions(request, found.figures, repeats)
+    source = find_bound("pac-bayes").source
+    certificate = figures.bound(source)
+    doubled = _without_noise(figures).bound(source) if figures.applies else None
+    sentences = [
+        _linear_verdict(request, certificate, doubled),
+        *repeats.sentences("training rows"),
+    ]
+    levels, errors, bounds = found.curve.T.tolist()
+    curves = {"training error": errors, "bound": bounds}
+    return CertifyResult(
+        summary=summarize(" ".join(sentences), warnings),
+        warnings=warnings,
+        method="pac-bayes",
+        n=rows.size,
+        empirical_risk=found.train_error,
+        certificate=certificate,
+        deterministic_certificate=doubled,
+        randomised=RandomisedPredictor(
+            weight_noise=found.weight_noise,
+            intercept_noise=found.intercept_noise,
+            quiet_directions=Array(found.quiet_directions),
+            train_error=found.gibbs_error,
+            curves=[Series(label=name, x=levels, y=y) for name, y in curves.items()],
+        ),
+    )
+
+
+def _layer(weights: Array, intercept: Array | None) -> Layer:
+    return Layer(np.atleast_2d(weights.dense()), None if intercept is None else intercept.dense())
+
+
+def _prior_layer(request: CertifyRequest, layer: Layer) -> Layer | None:
+    if request.prior is None:
+        return None
+    prior = _layer(request.prior, request.prior_intercept)
+    start, end = (Layer(each.weights, None).direction(0)[0] for each in (prior, layer))
+    if np.linalg.norm(end - start) < 1e-6 or _is_rounded(prior.weights, layer.weights):
+        raise InvalidInput(
+            "prior",
+            "is `weights` again, up to scale or rounding; give the weights from before training on "
+            "these rows. If the model never saw them, give its `predictions` instead",
+        )
+    return prior
+
+
+def _targets(request: CertifyRequest, labels: NDArray[Any], wanted: int) -> Indices:
+    """The row of `weights` for each label."""
+    classes = find_classes(labels)[0] if request.classes is None else request.classes.dense(None)
+    named = len(np.unique(classes))
+    if named != wanted or len(classes) != wanted:
+        raise InvalidInput(
+            "classes",
+            f"`weights` is for {wanted:,} classes, but {named:,} are named; list each class "
+            "once, in the order of its rows",
+        )
+    targets = class_indices(labels, classes)
+    if targets.min() < 0:
+        raise InvalidInput("labels", "holds a class that is not in `classes`; add it, or drop it")
+    return targets
+
+
+def _is_rounded(copy: Floats, weights: Floats) -> bool:
+    """As by half precision, or by printing a few digits or decimals."""
+    roundings = (weights, *(weights.round(decimals) for decimals in range(2, 9)))
+    underflow = 1e-5 * np.abs(weights).max()
+    return bool(copy.any()) and any(np.allclose(copy, each, 2**-7, underflow) for each in roundings)
+
+
+def _with_conditions(request: CertifyRequest, figures: Figures, repeats: Repeats) -> Figures:
+    checks, assumed = list(figures.checks), [*figures.assumed, repeats.premise]
+    if request.features_learned:
+        cure = "Fit the layer on rows that the features never saw, or certify on held-out rows."
+        checks.append(_UNLEARNED.check(False, cure))
+    else:
+        assumed.append(_UNLEARNED)
+    if request.prior is not None:
+        assumed.append(_BLIND_PRIOR)
+    return replace(
+        figures,
+        quantity="risk of the randomised predictor",
+        terms={**figures.terms, "repeats": repeats.count},
+        checks=checks,
+        assumed=assumed,
+        alternatives=() if request.features_learned else figures.alternatives,
+    )
+
+
+def _without_noise(randomised: Figures) -> Figures:
+    """Where the model errs, symmetric noise leaves the error in place at least half the time."""
+    value = min(1.0, 2 * randomised.value)
+    return replace(randomised, value=value, quantity="risk of this model", alternatives=())
+
+
+def _linear_verdict(request: CertifyRequest, certificate: Bound, doubled: Bound | None) -> str:
+    if doubled is None:
+        cure = next(each.cure for each in certificate.conditions if each.holds is False)
+        return f"There is no certificate. {cure}"
+    prior = "" if request.prior is None else ", or if `prior` saw them"
+    return (
+        f"With {quote_confidence(1 - request.delta)} confidence the randomised predictor, which "
+        "adds fresh noise to the weights for every prediction, has a risk of at most "
+        f"{quote(certificate.number())}. For the model as given, without noise, the bound is "
+        f"{quote(doubled.number())}. Neither holds if the features were learned, selected or "
+        f"scaled on these rows{prior}."
+    )

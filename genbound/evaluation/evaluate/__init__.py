@@ -1,0 +1,46 @@
+"""`evaluate`: from a table of held-out predictions to certified metrics and a release decision."""
+
+from genbound.evaluation.evaluate.schema import EvaluateRequest, EvaluateResult, check, cost
+from genbound.operations.operation import Experiment, Progress
+
+
+def run(request: EvaluateRequest, progress: Progress) -> EvaluateResult:
+    from genbound.evaluation.evaluate.report import evaluate
+
+    return evaluate(request, progress)
+
+
+operation = Experiment(
+    name="evaluate",
+    title="Evaluate a model and gate its release",
+    topic="quality",
+    rank=10,
+    statement="Certified intervals for a model's metrics, from a table of its held-out "
+    "predictions: by class, by group, against a baseline, and with clustered rows. Each claim gets "
+    "a verdict, and the model passes only if all hold.",
+    assumptions=[
+        "The rows, or else their clusters, are independent draws from what the model will meet.",
+        "They played no part in training, and judge at most `candidates` models.",
+        "The claims were chosen before the rows were scored.",
+    ],
+    source="Clopper and Pearson 1934; Gaffke 2005; Vlassis and Thomas, arXiv 2607.08415; Hoeffding "
+    "1963; Bentkus 2004",
+    request=EvaluateRequest,
+    result=EvaluateResult,
+    check=check,
+    cost=cost,
+    run=run,
+    main=(
+        *("label", "prediction", "score", "positive_label"),
+        *("baseline", "group", "cluster", "claims"),
+    ),
+    example={
+        "table": {
+            "truth": ["fraud"] * 20 + ["ok"] * 40,
+            "predicted": ["fraud"] * 19 + ["ok"] * 39 + ["fraud"] * 2,
+        },
+        "label": "truth",
+        "prediction": "predicted",
+        "claims": [{"metric": "recall", "class": "fraud", "at_least": 0.75}],
+    },
+)

@@ -1,1 +1,0 @@
-"""One module an experiment, named after it; each declares `operation`."""

@@ -1,0 +1,1 @@
+"""Declaring an operation, and finding it by its name."""

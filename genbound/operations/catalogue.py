@@ -1,0 +1,164 @@
+"""Finds operations by name. A module is imported only when its operation is asked for."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from genbound.data.binding import with_values
+from genbound.data.builtin_data import find_builtin
+from genbound.data.roles import PAIRED
+from genbound.errors import NotFound
+from genbound.operations.operation import (
+    BoundOperation,
+    Experiment,
+    Operation,
+    Progress,
+    no_progress,
+)
+from genbound.operations.resources import CatalogueEntry, Topic
+from genbound.results import Bound
+
+if TYPE_CHECKING:
+    from genbound.files import ReadOptions
+
+Family: TypeAlias = Literal["bounds", "experiments"]
+TOPICS: dict[Topic, str] = {
+    "quality": "How good is my model?",
+    "test-size": "How much test data do I need?",
+    "leaks": "Does it leak?",
+    "signals": "Code my signals",
+    "papers": "Explore the papers",
+}
+
+
+# The module that declares each experiment. Each module in `genbound.bounds` declares a bound.
+_EXPERIMENTS = {
+    "evaluate": "evaluation.evaluate",
+    "choose-threshold": "evaluation.choose_threshold",
+    "certify": "evaluation.certify",
+    "self-certify": "evaluation.self_certify",
+    "predict": "prediction.predict",
+    "membership-audit": "privacy.membership_audit",
+    "membership-attack": "privacy.membership_attack",
+    "supersample-plan": "privacy.supersample_plan",
+    "supersample-audit": "privacy.supersample_audit",
+    "sgld-audit": "privacy.sgld_audit",
+    "compress-model": "privacy.compress_model",
+    "expand-model": "privacy.expand_model",
+    "sparse-encode": "sparse.sparse_encode",
+    "dictionary-learn": "sparse.dictionary_learn",
+    "sparse-stability": "sparse.stability",
+    "dictionary-analyze": "sparse.dictionary_analyze",
+    "sparse-train": "sparse.sparse_train",
+    "recall-game": "papers.recall_game",
+    "convex-simulation": "papers.convex_simulation",
+    "subspace-train": "papers.subspace_train",
+    "margin-study": "papers.margin_study",
+}
+
+
+@cache
+def modules(family: Family) -> dict[str, str]:
+    """The full name of the module that declares each operation of a family."""
+    if family == "experiments":
+        return {name: f"genbound.{module}" for name, module in _EXPERIMENTS.items()}
+    found = pkgutil.iter_modules(import_module("genbound.bounds").__path__)
+    formulas = (module.name for module in found if not module.ispkg)
+    return {name.replace("_", "-"): f"genbound.bounds.{name}" for name in formulas}
+
+
+@cache
+def names(family: Family) -> list[str]:
+    """The names of a family's operations, in alphabetical order."""
+    return sorted(modules(family))
+
+
+def check_name(family: Family, name: str) -> None:
+    if name in names(family):
+        return
+    if name in names("bounds"):
+        raise NotFound(f"`{name}` is a bound, not an experiment")
+    if name in names("experiments"):
+        raise NotFound(f"`{name}` is an experiment, not a bound")
+    raise NotFound(f"none of the {family} has that name; use one of: {', '.join(names(family))}")
+
+
+def _find(family: Family, name: str) -> Any:
+    check_name(family, name)
+    return import_module(modules(family)[name]).operation
+
+
+@cache
+def find_bound(name: str) -> BoundOperation[Any]:
+    operation: BoundOperation[Any] = _find("bounds", name)
+    return operation
+
+
+@cache
+def find_experiment(name: str) -> Experiment[Any, Any]:
+    operation: Experiment[Any, Any] = _find("experiments", name)
+    return operation
+
+
+def describe(family: Family, name: str) -> CatalogueEntry:
+    operation: Operation[Any] = _find(family, name)
+    schema, main = operation.request.model_json_schema(), operation.main_fields
+    # An entry takes the declaration's fields of the same name.
+    entry = vars(operation) | {
+        "schema": schema,
+        "topic_title": TOPICS[operation.topic],
+        "topic_rank": list(TOPICS).index(operation.topic),
+        "main_fields": main,
+        "advanced_fields": [field for field in schema["properties"] if field not in main],
+        "paired_fields": [pair for pair in PAIRED if schema["properties"].keys() >= set(pair)],
+    }
+    if isinstance(operation, BoundOperation):
+        entry["sweep_example"] = operation.sweep_example
+        entry["solve_example"] = operation.solve_example
+    return CatalogueEntry.model_validate(entry)
+
+
+def bound(name: str, /, **fields: Any) -> Bound:
+    """Evaluate a bound in this process: `bound("test-set", n=10_000, errors=84)`."""
+    operation = find_bound(name)
+    return operation.evaluate(operation.request.parse(fields))
+
+
+class FilesByPath:
+    """Files that a request in this process names by their paths. A service's requests never do."""
+
+    def __init__(self, options: "ReadOptions | None" = None) -> None:
+        self.paths: dict[str, Path] = {}
+        self._options = options
+        self._contents: dict[str, tuple[Any, ...]] = {}
+
+    def with_ids(self, value: Any, field: str = "") -> Any:
+        """The request, with a reference in place of each path."""
+        if isinstance(value, dict):
+            return {name: self.with_ids(child, name) for name, child in value.items()}
+        if not isinstance(value, PathLike):
+            return value
+        path = Path(value).expanduser()
+        known = (id for id, other in self.paths.items() if other.samefile(path))
+        id = next(known, f"file-{len(self.paths) + 1}")
+        self.paths[id] = path
+        return id if field in ("dataset", "join") else {"dataset": id}
+
+    def find(self, id: str) -> tuple[Any, ...]:
+        if id not in self.paths:
+            return find_builtin(id)
+        if id not in self._contents:
+            from genbound.files import read
+
+            self._contents[id] = read(self.paths[id], options=self._options).described()
+        return self._contents[id]
+
+
+def run(name: str, /, progress: Progress = no_progress, **fields: Any) -> Any:
+    """Run an experiment in this process, on arrays, tables or `Path`s, and return its result."""
+
+    files = FilesByPath()
+    return with_values(find_experiment(name).run_here(files.with_ids(fields), progress, files.find))

@@ -1,0 +1,1 @@
+"""The two papers' simulations, their claims, and how those are reproduced."""

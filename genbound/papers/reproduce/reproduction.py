@@ -1,0 +1,123 @@
+"""From the papers' claims to their verdicts, and the report of those."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any, get_args
+
+from genbound.bounds.sweeps.table import Table
+from genbound.operations.catalogue import find_experiment
+from genbound.operations.operation import Progress
+from genbound.papers.reproduce import projected_cmi, sparse_coding
+from genbound.papers.reproduce.claims import Claim, Evidence, Verdict
+from genbound.papers.reproduce.commands import Output, run_all
+from genbound.papers.reproduce.digits import FILES
+from genbound.reports.display import template
+from genbound.reports.report import picture
+from genbound.results import Bound
+
+PAPERS = (projected_cmi.PAPER, sparse_coding.PAPER)
+CLAIMS = {claim.name: claim for paper in PAPERS for claim in paper.claims}
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: Claim
+    evidence: Evidence | None = None
+    # By request, what the command says of its answer.
+    summaries: Mapping[str, str] = field(default_factory=dict)
+    # Why there is no evidence, and whether that is because a request was refused.
+    reason: str | None = None
+    refused: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.evidence.verdict if self.evidence else "skipped"
+
+    def as_json(self) -> dict[str, Any]:
+        claim, evidence = self.claim, self.evidence or Evidence([])
+        return {
+            "name": claim.name,
+            "place": claim.place,
+            "statement": claim.statement,
+            "requests": [f"genbound {line}" for line in claim.requests],
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "checks": [check._asdict() for check in evidence.printed],
+            "correction": claim.correction or None,
+            "corrected_checks": [check._asdict() for check in evidence.corrected],
+        }
+
+
+def files_of(claims: Sequence[Claim]) -> list[str]:
+    lines = " ".join(line for claim in claims for line in claim.requests)
+    return [file for file in FILES if f"@{file}" in lines]
+
+
+def _typed(line: str, output: Output) -> Any:
+    (verb, name, *_), answer = line.split(), json.loads(output.json)
+    if verb == "run":
+        return find_experiment(name).result.model_validate(answer["result"])
+    return (Table if verb == "sweep" else Bound).model_validate(answer)
+
+
+def _judge(claim: Claim, outputs: Mapping[str, Output]) -> Finding:
+    for line in claim.requests:
+        if error := outputs[line].error:
+            return Finding(claim, reason=f"`{line.split()[1]}` was refused: {error}", refused=True)
+    answers = {line: _typed(line, outputs[line]) for line in claim.requests}
+    summaries = {line: getattr(answer, "summary", "") for line, answer in answers.items()}
+    return Finding(claim, claim.judge(*answers.values()), summaries)
+
+
+def reproduce(
+    claims: Sequence[Claim], folder: Path, absent: Mapping[str, str], progress: Progress
+) -> list[Finding]:
+    """`folder` holds the data. `absent` gives the reason for each file that it lacks."""
+    reasons = {c.name: absent[file] for c in claims for file in files_of([c]) if file in absent}
+    runnable = [claim for claim in claims if claim.name not in reasons]
+    # The slowest requests are declared last, and must not be left until then.
+    lines = list(dict.fromkeys(line for claim in runnable for line in claim.requests))[::-1]
+    outputs = {}
+    for line, output in run_all(lines, folder):
+        outputs[line] = output
+        progress(len(outputs) / len(lines))
+    return [
+        Finding(claim, reason=reasons[claim.name])
+        if claim.name in reasons
+        else _judge(claim, outputs)
+        for claim in claims
+    ]
+
+
+def summary(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.verdict for finding in findings)
+    tally = ". ".join(f"{each.capitalize()}: {counts[each]}" for each in get_args(Verdict))
+    left_out = len(CLAIMS) - len(findings)
+    return f"{tally}. Not asked for: {left_out}." if left_out else f"{tally}."
+
+
+def html(findings: Sequence[Finding], folder: Path) -> str:
+    by_name = {finding.claim.name: finding for finding in findings}
+    papers = [(p, [by_name[c.name] for c in p.claims if c.name in by_name]) for p in PAPERS]
+    origin = {
+        file: f"{digits.name} ({digits.credit}), SHA-256 "
+        + hashlib.sha256((folder / file).read_bytes()).hexdigest()
+        for file, digits in FILES.items()
+        if (folder / file).exists()
+    }
+    origin["digits"] = "scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak)"
+    origin["computed"] = f"{datetime.now(UTC):%Y-%m-%d %H:%M %Z}"
+    origin["report written by"] = f"genbound {metadata.version('genbound')}"
+    return template("papers.html").render(
+        title="The claims of two papers, run again",
+        summary=summary(findings),
+        papers=[(paper, found) for paper, found in papers if found],
+        picture=picture,
+        origin=origin,
+    )

@@ -1,0 +1,1 @@
+"""Does it memorize its data? Membership attacks, audits of training, and compressed releases."""

@@ -1,0 +1,442 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import beta, binom
+from sklearn import metrics
+
+import genbound
+from genbound.errors import InvalidInput
+from genbound.evaluation.evaluate.schema import NAMES, EvaluateResult
+from genbound.evaluation.measures import Average, DisjointAverage, Proportion
+from genbound.plotting import render
+
+
+def evaluate(table, *claims, **fields):
+    roles = {name: name for name in table} if "label" in table or "loss" in table else {}
+    return genbound.run("evaluate", table=table, claims=list(claims), **roles | fields)
+
+
+def by_name(result):
+    return {row.caption: row for row in result.metrics}
+
+
+def confusion(hits, misses, alarms, quiet, names=("fraud", "ok")):
+    counts, (yes, no) = [hits, misses, alarms, quiet], names
+    return {
+        "label": np.repeat([yes, yes, no, no], counts),
+        "prediction": np.repeat([yes, no, yes, no], counts),
+    }
+
+
+FRAUD = confusion(57, 23, 4, 916)
+
+
+@pytest.mark.slow
+@settings(max_examples=15)
+@given(st.integers(2, 6), st.integers(0, 1000))
+def test_estimates_equal_scikit_learns(classes, seed):
+    rng = np.random.default_rng(seed)
+    y = np.r_[np.arange(classes), rng.integers(classes, size=200)]
+    p = np.r_[np.arange(classes), np.where(rng.random(200) < 0.7, y[classes:], 0)]
+    s = np.round((rng.random(len(y)) + (y == 1)) / 2, 1)
+    found = by_name(evaluate({"label": y, "prediction": p, "score": s}, positive_label=1))
+    negatives = metrics.multilabel_confusion_matrix(y, p)[:, 0]
+    per_class = [
+        *metrics.precision_recall_fscore_support(y, p)[:3],
+        negatives[:, 1] / negatives.sum(1),
+    ]
+    expected = {
+        "accuracy": metrics.accuracy_score(y, p),
+        "error": metrics.zero_one_loss(y, p),
+        "auc": metrics.roc_auc_score(y == 1, s),
+        "brier": metrics.brier_score_loss(y == 1, s),
+    }
+    names = ["precision", "recall", "f1", "false_positive_rate"]
+    for name, values in zip(names, per_class, strict=True):
+        expected |= {f"{name}[{each}]": value for each, value in enumerate(values)}
+        expected[f"macro_{name}"] = values.mean()
+    assert {name: row.estimate for name, row in found.items()} == pytest.approx(expected)
+    assert all(row.low <= row.estimate <= row.high for row in found.values())
+
+
+def test_a_regressions_estimates_equal_scikit_learns_and_its_quantiles_are_order_statistics():
+    y, p = np.random.default_rng(0).normal(size=(2, 300))
+    claim = {"metric": "error_quantile", "quantile": 0.9, "at_most": 9}
+    result = evaluate({"label": y, "prediction": p}, claim, error_bound=10)
+    found, errors = by_name(result), np.sort(abs(y - p))
+    assert found["mean_absolute_error"].estimate == pytest.approx(metrics.mean_absolute_error(y, p))
+    assert found["mean_squared_error"].estimate == pytest.approx(metrics.mean_squared_error(y, p))
+    assert found["error_quantile[0.5]"].estimate == pytest.approx(
+        metrics.median_absolute_error(y, p)
+    )
+    assert result.claims[0].high == pytest.approx(errors[int(binom.ppf(0.95, 300, 0.9))])
+    assert result.claims[0].low == pytest.approx(errors[int(binom.ppf(0.05, 300, 0.9)) - 1])
+    assert "constant prediction would do as well" in result.summary
+
+
+def test_too_few_rows_leave_a_quantile_open_and_say_how_many_it_takes():
+    table = {"label": np.arange(20) / 7, "prediction": np.arange(20) / 7 + 0.1}
+    answer = evaluate(table, {"metric": "error_quantile", "quantile": 0.99, "at_most": 1}).claims[0]
+    assert (answer.verdict, answer.bound.status, answer.high) == (
+        "undecided",
+        "not_applicable",
+        None,
+    )
+    assert 299 <= answer.rows_needed <= 330
+
+
+def test_each_claim_has_the_whole_delta_and_the_table_shares_it():
+    result = evaluate(
+        FRAUD,
+        {"metric": "recall", "class": "fraud", "at_least": 0.9},
+        {"metric": "precision", "class": "fraud", "at_least": 0.8},
+        {"metric": "f1", "class": "fraud", "at_least": 0.8},
+        {"metric": "false_positive_rate", "class": "fraud", "at_most": 0.01},
+    )
+    overlap = beta.ppf(0.05, 57, 28)
+    exact = [beta.ppf(0.05, 57, 24), beta.ppf(0.05, 57, 5), 2 * overlap / (1 + overlap)]
+    assert [claim.bound.value for claim in result.claims] == pytest.approx(
+        [*exact, beta.isf(0.05, 5, 916)]
+    )
+    assert [claim.verdict for claim in result.claims] == ["fails", "holds", "undecided", "holds"]
+    assert [claim.bound.direction for claim in result.claims] == ["lower"] * 3 + ["upper"]
+    assert result.passed is False
+    assert "recall[fraud] ≥ 0.9 fails" in result.summary
+    assert "The lowest recall is 0.7125, for 'fraud'" in result.summary
+
+
+@pytest.mark.parametrize("groups", [0, 3])
+def test_the_tables_intervals_spend_no_more_than_delta(groups):
+    table = confusion(300, 100, 90, 500)
+    if groups:
+        table["group"] = np.arange(990) % groups
+    spent = 0
+    for row in evaluate(table, candidates=7).metrics:
+        if row.metric in ("accuracy", "precision", "recall", "f1", "false_positive_rate"):
+            ends = np.array([row.estimate, row.low, row.high])
+            share, low, high = ends / (2 - ends) if row.metric == "f1" else ends
+            hits = round(share * row.n)
+            spent += binom.sf(hits - 1, row.n, low) + binom.cdf(hits, row.n, high)
+    assert 0.04 < 7 * spent <= 0.05
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        {"metric": "recall", "at_least": 0.68},
+        {"metric": "recall", "at_least": 0.75},
+        {"metric": "macro_f1", "at_least": 0.88},
+        {"metric": "loss", "at_most": 0.51},
+        {"metric": "auc", "at_least": 0.84},
+        {"metric": "accuracy_gain", "at_least": 0.002},
+    ],
+)
+def test_an_undecided_claim_is_decided_by_about_the_rows_that_it_names(claim):
+    table = confusion(57, 23, 4, 916, (1, 0))
+    table |= {"loss": np.linspace(0, 1, 1000), "score": table["prediction"] * 1.0}
+    table["baseline"] = np.r_[[0] * 5, table["prediction"][5:57], 1, table["prediction"][58:]]
+
+    def answer(times):
+        return evaluate(
+            {name: np.tile(cells, times) for name, cells in table.items()}, claim
+        ).claims[0]
+
+    first = answer(1)
+    assert first.verdict == answer(max(1, int(first.rows_needed / 1300))).verdict == "undecided"
+    assert answer(int(first.rows_needed / 800) + 1).verdict != "undecided"
+
+
+def test_a_metric_without_a_denominator_is_not_applicable():
+    result = evaluate(
+        confusion(0, 8, 0, 92), {"metric": "precision", "class": "fraud", "at_least": 0}
+    )
+    for name in ("precision[fraud]", "macro_precision"):
+        row = by_name(result)[name]
+        assert (row.status, row.estimate, row.low, row.high) == ("not_applicable", None, None, None)
+    assert by_name(result)["recall[fraud]"].estimate == 0
+    answer = result.claims[0]
+    assert (answer.verdict, answer.bound.value, result.passed) == ("undecided", None, False)
+    assert "A constant prediction would do as well" in result.summary
+
+
+def test_rows_of_one_class_certify_only_what_they_can():
+    table = {"label": [0] * 50, "prediction": [0] * 50, "score": np.linspace(0, 0.4, 50)}
+    names = [("recall", "at_least"), ("auc", "at_least"), ("false_positive_rate", "at_most")]
+    result = evaluate(table, *({"metric": name, side: 0.1} for name, side in names))
+    assert [claim.verdict for claim in result.claims] == ["undecided", "undecided", "holds"]
+
+
+def test_a_claim_that_a_constant_would_meet_is_pointed_out():
+    assert "would meet the claim" in evaluate(FRAUD, {"metric": "error", "at_most": 0.1}).summary
+    assert "constant" not in evaluate(FRAUD, {"metric": "error", "at_most": 0.05}).summary
+
+
+def test_pairing_sees_a_gain_that_two_intervals_hide():
+    y, rows = np.arange(1000) % 2, np.arange(1000)
+    table = {"label": y, "prediction": y ^ (rows < 200), "baseline": y ^ (rows < 215)}
+    result = evaluate(table, {"metric": "accuracy_gain", "at_least": 0.005})
+    assert (result.passed, result.claims[0].estimate) == (True, pytest.approx(0.015))
+    assert by_name(result)["accuracy"].low < 0.785
+
+
+def test_the_worst_group_and_the_gap():
+    wrong = np.r_[np.arange(200) < 10, np.arange(100) < 40, np.arange(300) < 30]
+    table = {"loss": wrong, "group": np.repeat(["eu", "us", "asia"], [200, 100, 300])}
+    names = ["worst_group_loss", "loss_gap"]
+    result = evaluate(table, *({"metric": name, "at_most": 0.5} for name in names))
+    worst, gap = result.claims
+    assert (worst.estimate, gap.estimate) == pytest.approx((0.4, 0.35))
+    assert (worst.low, worst.high) == pytest.approx(
+        (beta.ppf(0.05 / 3, 40, 61), beta.isf(0.05, 41, 60))
+    )
+    assert gap.high == pytest.approx(beta.isf(0.025, 41, 60) - beta.ppf(0.025, 10, 191))
+    assert gap.low == pytest.approx(beta.ppf(0.05 / 6, 40, 61) - beta.isf(0.05 / 6, 11, 190))
+    assert "worst in group 'us'" in result.summary
+
+
+def test_a_group_without_the_class_keeps_the_worst_group_undecided():
+    table = confusion(500, 0, 0, 500) | {"group": ["a"] * 999 + ["b"]}
+    claim = {"metric": "worst_group_recall", "class": "fraud", "at_least": 0.5}
+    result = evaluate(table, claim)
+    assert (result.claims[0].verdict, result.claims[0].rows_needed) == ("undecided", None)
+    assert "group 'b'" in result.summary
+    assert by_name(result)["recall[fraud] in b"].status == "not_applicable"
+
+
+def test_copies_within_a_cluster_add_nothing():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=150)
+    table = {"label": y, "prediction": y ^ (rng.random(150) < 0.2), "baseline": rng.permutation(y)}
+    table |= {"score": (rng.random(150) + y / 2) / 2, "group": np.arange(150) % 2}
+    rows = rng.permutation(np.repeat(np.arange(150), rng.integers(1, 9, 150)))
+    copied = evaluate({name: cells[rows] for name, cells in table.items()} | {"cluster": rows})
+    for plain, clustered in zip(evaluate(table).metrics, copied.metrics, strict=True):
+        assert clustered.model_dump() == pytest.approx(plain.model_dump(), abs=1e-7)
+    assert (copied.n, copied.clusters) == (len(rows), 150)
+
+
+SPELLINGS = {
+    "int": [0, 1],
+    "float": [0.0, 1.0],
+    "bool": [False, True],
+    "text": ["0", "1"],
+    "words": ["False", "True"],
+    "decimals": ["0.0", "1.0"],
+}
+
+
+@pytest.mark.parametrize("label", SPELLINGS)
+@pytest.mark.parametrize("prediction", ["int", "float", "bool"])
+def test_a_class_is_the_same_however_it_is_typed(label, prediction):
+    numbers = confusion(57, 23, 4, 916, (1, 0))
+    for first, second in [(label, prediction), (prediction, label)]:
+        table = {
+            "label": np.array(SPELLINGS[first])[numbers["label"]],
+            "prediction": np.array(SPELLINGS[second])[numbers["prediction"]],
+        }
+        claims = [
+            {"metric": "recall", "class": c, "at_least": 0} for c in (None, 1, "1", True, "true")
+        ]
+        assert {claim.estimate for claim in evaluate(table, *claims).claims} == {57 / 80}
+
+
+def test_a_claim_without_a_class_is_for_the_positive_label_or_else_the_mean():
+    claim, three = (
+        {"metric": "recall", "at_least": 0},
+        {"label": [0, 1, 2], "prediction": [0, 1, 1]},
+    )
+    assert evaluate(FRAUD, claim, positive_label="fraud").claims[0].caption == "recall[fraud]"
+    assert evaluate(three, claim).claims[0].caption == "macro_recall"
+
+
+def test_a_mean_recall_of_like_classes_pools_them_and_is_exactly_covered():
+    sizes, hits = (12, 10, 14), [range(13), range(11), range(15)]
+    label, claim = np.repeat([0, 1, 2], sizes), {"metric": "macro_recall", "at_least": 0}
+    cells = np.stack(np.meshgrid(*hits, indexing="ij"), -1).reshape(-1, 3)
+    averages = [DisjointAverage(list(map(Proportion, cell, sizes)), 3) for cell in cells.tolist()]
+    lows = np.array([each.limit("lower", 0.05) for each in averages])
+    for recalls in np.random.default_rng(0).beta(0.7, 0.5, (200, 3)):
+        assert binom.pmf(cells, sizes, recalls).prod(1) @ (lows > recalls.mean()) <= 0.05
+    assert averages[-1].limit("lower", 0.05) > Average(averages[-1].parts, 3).limit("lower", 0.05)
+    answer = evaluate({"label": label, "prediction": label.copy()}, claim).claims[0]
+    assert answer.bound.value == pytest.approx(0.05 ** (1 / 30))
+
+
+def test_a_stray_prediction_is_an_error_and_no_class_of_the_mean_recall():
+    result = evaluate({"label": [0, 0, 1, 1], "prediction": ["0", "unsure", "1", "1"]})
+    assert by_name(result)["macro_recall"].estimate == by_name(result)["accuracy"].estimate == 0.75
+    assert by_name(result)["macro_f1"].estimate == pytest.approx((2 / 3 + 1 + 0) / 3)
+    assert "false_positive_rate[unsure]" not in by_name(result)
+
+
+def test_probabilities_and_thresholds_give_predictions():
+    rng = np.random.default_rng(0)
+    score, label = rng.random(200), rng.choice(["cat", "dog"], 200)
+    plain = evaluate({"label": label, "prediction": np.where(score >= 0.5, "dog", "cat")})
+    frame = pd.DataFrame({"y": label, "p_dog": score, "p_cat": 1 - score})
+    columns = evaluate(frame, label="y", prediction=["p_dog", "p_cat"])
+    cut = evaluate(frame, label="y", score="p_dog", positive_label="dog", threshold=0.5)
+    assert columns.metrics == plain.metrics
+    assert [row.estimate for row in cut.metrics[:-2]] == [row.estimate for row in plain.metrics]
+
+
+def test_padding_must_be_named_and_is_then_left_out():
+    table = {"label": [0, 1, 1, 0] + [-100] * 96, "prediction": [0, 1, 0, 1] + [-100] * 96}
+    with pytest.raises(InvalidInput, match=r"^label: 96 rows are labelled -100"):
+        evaluate(table)
+    plain = evaluate({name: cells[:4] for name, cells in table.items()})
+    assert evaluate(table, ignore_padding=True).metrics == plain.metrics
+    assert evaluate(table, ignore_padding=False).n == 100
+
+
+def test_answers_that_are_nearly_all_distinct_still_have_an_accuracy():
+    result = evaluate({"label": np.arange(3000), "prediction": np.arange(3000) // 2 * 2})
+    assert {name: row.estimate for name, row in by_name(result).items()} == {
+        "accuracy": 0.5,
+        "error": 0.5,
+    }
+    assert "set `task`" in result.summary
+
+
+@pytest.mark.parametrize(
+    ("table", "fields", "doubt"),
+    [
+        ({"label": [0, 1] * 30, "score": [0.9, 0.1] * 30}, {}, "score of another class"),
+        ({"label": [0, 1] * 4, "prediction": [-1, 1] * 4}, {}, "coded alike"),
+        ({"label": [0, 1], "prediction": [0, 1]}, {}, "were held out"),
+        ({"label": [0, 1] * 3, "score": [1, 2, 3, 4, 6, 5]}, {}, "constant prediction"),
+        ({"label": [0, 1], "score": [1, 2]}, {}, "constant prediction"),
+    ],
+)
+def test_a_doubtful_table_is_flagged(table, fields, doubt):
+    assert doubt in evaluate(table, **fields).summary
+
+
+def claim(metric, **fields):
+    return {"claims": [{"metric": metric, "at_least": 0.5} | fields]}
+
+
+PETS = {"y": ["cat", "dog"], "p": ["dog", "dog"], "n": [0, 1], "s": [0.2, 0.7], "z": [-2.5, 3.5]}
+PETS |= {"caps": ["Cat", "dog"], "gap": [1, None], "third": [1 / 3, 1.0]}
+PAIR = {"label": "y", "prediction": "p"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({}, "prediction: name the columns"),
+        ({"prediction": "p"}, "label: is needed"),
+        ({"label": "y", "prediction": "y"}, "prediction: names the same column"),
+        (PAIR | {"baseline": "p"}, "baseline: names the same column"),
+        ({"label": "y", "prediction": "q"}, "prediction: there is no column 'q'"),
+        ({"label": "n", "prediction": "gap"}, "prediction: .*missing value"),
+        ({"label": "y", "prediction": "n"}, "prediction: .*share no class"),
+        ({"label": "y", "prediction": "caps"}, "prediction: has 'Cat' where the labels have 'cat'"),
+        ({"label": "n", "prediction": "s"}, "prediction: holds fractions"),
+        ({"label": "y", "score": "s"}, "positive_label: is needed"),
+        ({"label": "y", "score": "s", "positive_label": "cow"}, "positive_label: no row .* 'cow'"),
+        ({"label": "z", "score": "s"}, "score: is for classes"),
+        ({"label": "n", "score": "s", "baseline": "z"}, "baseline: is compared with"),
+        ({"loss": "z"}, "loss: holds -2.5"),
+        ({"label": "z", "prediction": "s", "error_bound": 1}, "error_bound: .*off by 2.8"),
+        (
+            {"label": "third", "prediction": "n", "error_bound": 1 / 3},
+            "error_bound: equals the largest",
+        ),
+        ({"label": "z", "prediction": "s", "baseline": "n"}, "error_bound: is needed"),
+        (
+            {"label": "z", "prediction": "s"} | claim("accuracy"),
+            "claims.0: .*is for classification",
+        ),
+        (
+            {"label": "z", "prediction": "s"} | claim("mean_absolute_error"),
+            "claims.0: .*error_bound",
+        ),
+        ({"label": "n", "score": "z"} | claim("brier"), "claims.0: .*between 0 and 1"),
+        (
+            {"label": "n", "score": "z"} | claim("auc", **{"class": 0}),
+            "claims.0.class: `score` is for",
+        ),
+        (PAIR | claim("recal"), "claims.0.metric: give one of accuracy"),
+        (PAIR | claim("recall"), "claims.0.class: is needed"),
+        (PAIR | claim("recall", **{"class": "cow"}), "claims.0.class: no row .*'cat', 'dog'"),
+        (PAIR | claim("accuracy", **{"class": "cat"}), "claims.0.class: .*not of one class"),
+        (PAIR | claim("accuracy", at_least=90), "claims.0: .*write 90% as 0.9"),
+        (PAIR | claim("accuracy", at_most=1), "claims.0: give either"),
+        (PAIR | claim("accuracy", group="eu"), "claims.0: .*`group`"),
+        (PAIR | {"group": "n"} | claim("accuracy", group="eu"), "claims.0.group: no row"),
+        (PAIR | claim("error_quantile"), "claims.0.quantile"),
+        (PAIR | claim("auc"), "claims.0: .*`score`"),
+    ],
+)
+def test_a_faulty_request_is_refused_with_its_cause(fields, cause):
+    with pytest.raises(InvalidInput, match=f"^{cause}"):
+        genbound.run("evaluate", table=PETS, **fields)
+
+
+@pytest.mark.slow
+@settings(max_examples=60)
+@given(st.data())
+def test_any_small_table_gives_ordered_limits_or_a_refusal(data):
+    rows, draw = data.draw(st.integers(1, 6)), data.draw
+
+    def column(*values):
+        return draw(st.lists(st.sampled_from(values), min_size=rows, max_size=rows))
+
+    values = draw(st.sampled_from([(0, 1), (0, 1, 2), (0.5, -3.0, 1e140)]))
+    table = {name: column(*values) for name in ("label", "prediction", "baseline")}
+    table |= {"score": column(0.0, 0.5, 1.0), "loss": column(0.0, 1e-320, 0.3, 1.0)}
+    table |= {"group": column("a", "b", "c"), "cluster": column(7, 8, 9)}
+    fields = {"delta": draw(st.sampled_from([1e-100, 0.05, 0.5, 0.999]))}
+    if 0.5 in values:
+        fields["error_bound"] = draw(st.sampled_from([4, 1e40]))
+        del table["score"]
+    else:
+        fields["positive_label"] = table["label"][0]
+    for name in draw(st.sets(st.sampled_from(["group", "cluster", "baseline"]))):
+        del table[name]
+    try:
+        listed = evaluate(table, **fields).metrics
+    except InvalidInput:
+        return
+    subjects = draw(st.lists(st.sampled_from(listed), max_size=3))
+    side = draw(st.sampled_from(["at_least", "at_most"]))
+    named = {"metric", "class_", "group", "quantile"}
+    claims = [row.model_dump(include=named) | {side: 0.4} for row in subjects]
+    for row in [*listed, *evaluate(table, *claims, **fields).claims]:
+        assert row.metric in NAMES
+        if row.high is not None and fields["delta"] < 0.5:
+            assert row.low <= row.estimate + 1e-12 <= row.high + 2e-12
+
+
+@pytest.mark.slow
+def test_an_uploaded_file_is_gated_through_the_service(embedded, tmp_path):
+    frame = pd.DataFrame(FRAUD).assign(risk=lambda rows: (rows.prediction == "fraud") * 0.8)
+    frame.to_csv(tmp_path / "test.csv", index=False)
+    claims = [{"metric": "recall", "class": "fraud", "at_least": 0.6}]
+    with genbound.Client(embedded.url) as client:
+        table = {"dataset": client.upload(tmp_path / "test.csv").id}
+        fields = {"table": table, "label": "label", "score": "risk", "positive_label": "fraud"}
+        served = client.run("evaluate", **fields, prediction="prediction", claims=claims)
+        chosen = client.run("choose-threshold", **fields, metric="precision", at_least=0.8)
+    assert served.passed
+    assert served.claims == evaluate(FRAUD, *claims).claims
+    assert chosen.threshold == 0.8
+
+
+@pytest.mark.slow
+def test_a_result_survives_json_and_its_plots_show_the_intervals():
+    y = np.arange(2000) % 40
+    table = {"label": y, "prediction": np.where(y == 39, 0, y), "baseline": y // 2}
+    result = evaluate(
+        table | {"group": np.arange(2000) // 1000}, {"metric": "error", "at_most": 0.1}
+    )
+    assert EvaluateResult.model_validate_json(result.model_dump_json()) == result
+    assert "class" in result.model_dump()["metrics"][0]
+    plots = result.plots()
+    assert list(plots) == ["claims", "metrics", "gains", "classes", "groups"]
+    assert (len(plots["classes"].rows), plots["classes"].rows[0]) == (30, "39")
+    assert plots["metrics"].series[0].low[0] == by_name(result)["accuracy"].low
+    assert b"holds: error" in render(plots["claims"], "svg")

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from genbound.errors import InvalidInput, NumericalError
+from genbound.prediction.predict import PredictRequest, plan
+from tests import running
+
+# With these atoms a code is the sample, moved 0.1 towards zero.
+CODER = {"dictionary": np.eye(2), "l1": [0.1]}
+BINARY = CODER | {"task": ["binary"], "weights": [[-1.0, 1.0]], "classes": ["wide", "tall"]}
+REGRESSION = CODER | {"task": ["regression"], "weights": [[1.0, 2.0]], "intercept": [10.0]}
+SAMPLES = [[0.8, 0.3], [0.2, 0.9], [0.0, 0.0]]
+
+
+def predict(model, **fields):
+    return running.run("predict", **{"model": model, "samples": SAMPLES} | fields)
+
+
+def test_a_binary_model_answers_with_its_labels():
+    result = predict(BINARY, labels=["wide", "tall", "round"])
+    np.testing.assert_allclose(result.scores.dense(), [[-0.5], [0.7], [0]])
+    assert result.predictions.dense(None).tolist() == ["wide", "tall", "wide"]
+    assert result.error == 1 / 3
+
+
+def test_one_label_against_the_rest_answers_with_ones_and_zeros():
+    result = predict(BINARY | {"classes": [4]}, labels=[7, 4, 0])
+    assert result.predictions.dense(None).tolist() == [0, 1, 0]
+    assert result.error == 0
+
+
+def test_a_multiclass_model_takes_the_highest_score():
+    model = {"weights": [[1.0, 0], [0, 1], [0, 0]], "intercept": [0, 0, 0.1], "classes": [5, 3, 8]}
+    result = predict(CODER | model | {"task": ["multiclass"]})
+    assert result.predictions.dense(None).tolist() == [5, 3, 8]
+
+
+def test_the_models_own_preprocessing_is_applied():
+    result = predict(REGRESSION | {"normalize": [1]}, samples=[[30, 40]], labels=[12])
+    assert result.predictions.dense() == pytest.approx([11.9])
+    assert result.error == pytest.approx(0.01)
+
+
+def test_shards_give_the_answer_of_one_piece(monkeypatch):
+    samples = np.random.default_rng(0).normal(size=(101, 2))
+    whole = predict(REGRESSION, samples=samples).scores.dense()
+    monkeypatch.setattr("genbound.numerics.monte_carlo.SHARD_SECONDS", 1e-6)
+    request = PredictRequest(model=REGRESSION, samples=samples)
+    assert len(plan(request)) > 2
+    np.testing.assert_array_equal(predict(REGRESSION, samples=samples).scores.dense(), whole)
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "message"),
+    [
+        (CODER, {}, "model: has no predictor"),
+        (BINARY, {"samples": [[1.0]]}, "samples: its rows have 1 columns"),
+        (BINARY, {"labels": ["wide"]}, "labels: has 1 labels for 3 samples"),
+        (BINARY, {"labels": [0, 1, 0]}, "labels: the classes are text"),
+        (REGRESSION, {"labels": ["a", "b", "c"]}, "labels: holds text"),
+    ],
+)
+def test_a_request_that_does_not_add_up_is_refused(model, fields, message):
+    with pytest.raises(InvalidInput, match=message):
+        predict(model, **fields)
+
+
+@pytest.mark.parametrize("fields", [{"samples": [[9.0, 9.0]]}, {"labels": [0, 0, 0]}])
+def test_an_overflow_is_an_error(fields):
+    with pytest.raises(NumericalError, match="overflow"):
+        predict(REGRESSION | {"weights": [[1e308, 1e308]]}, **fields)
