@@ -21,7 +21,7 @@ from genbound.bounds.theory.inputs import (
 from genbound.fields import NonNegative
 from genbound.numerics import Values, minimum, past_underflow, round_up
 from genbound.numerics.notation import LN2
-from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.formula import BoundRequest, BoundValues, Constraint, Premise, statements
 from genbound.operations.operation import BoundOperation
 from genbound.operations.resources import Form
 
@@ -68,7 +68,7 @@ class CmiRequest(BoundRequest):
     )
     optimization_error: OptimizationError = None
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.exactly_one("cmi", "per_sample_cmi")
         yield self.only_with("per_sample_spread", "per_sample_cmi")
         if self.per_sample_spread is not None:
@@ -76,11 +76,11 @@ class CmiRequest(BoundRequest):
         for name in ("per_sample_cmi", "per_sample_spread"):
             if (entries := getattr(self, name)) is not None:
                 message = f"give one entry for each of the `n` samples; there are {len(entries)}"
-                yield Limit(name, self.n == len(entries), message)
+                yield Constraint(name, self.n == len(entries), message)
         if self.lipschitz is not None or self.radius is not None:
             for name in ("loss_bound", "loss_spread", "per_sample_spread"):
                 message = "`lipschitz` and `radius` already describe the loss; remove this or them"
-                yield Limit(name, getattr(self, name) is None, message)
+                yield Constraint(name, getattr(self, name) is None, message)
 
     def microseconds(self) -> float:
         return 2 + 0.15 * len(self.per_sample_cmi or ())
@@ -120,7 +120,7 @@ def _source(request: CmiRequest, loss: Premise) -> str:
     return "eq. 5" if loss is BOUNDED_LOSS and request.distortion is None else "Theorem 1"
 
 
-def formula(request: CmiRequest) -> Figures:
+def formula(request: CmiRequest) -> BoundValues:
     cmi, rate = _rate(request)
     loss, width, scale = _loss(request)
     distortion = given(request.distortion, 0.0)
@@ -130,7 +130,7 @@ def formula(request: CmiRequest) -> Figures:
     assumed = [IID, TRUE_CMI, loss]
     if request.distortion is not None:
         assumed.append(DISTORTION)
-    gap = Figures(
+    gap = BoundValues(
         value=round_up(term + distortion),
         quantity=EXPECTED_GAP,
         trivial=width,

@@ -22,9 +22,9 @@ from genbound.numerics.notation import LN2
 from genbound.numerics.search import LARGEST_WHOLE, least_whole
 from genbound.operations.formula import (
     BoundRequest,
+    BoundValues,
     Check,
-    Figures,
-    Limit,
+    Constraint,
     Premise,
     no_ceiling,
     statements,
@@ -96,11 +96,11 @@ class CompressionRequest(BoundRequest):
     noise: Scale = Field(DEFAULT_NOISE, description="The scheme's ν.")
     model_norm: Annotated[Scale, Field(le=1)] = Field(1.0, description="‖w‖, for Lemma 2.")
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.exactly_one("subspace", "rate", "distortion")
         if self.distortion is not None:
             message = "below 1 the distortion does not fall as the subspace grows; use at least 1"
-            yield Limit("clip", self.clip >= 1, message)
+            yield Constraint("clip", self.clip >= 1, message)
 
     def microseconds(self) -> float:
         return 10.0 if self.distortion is None else 80.0
@@ -136,7 +136,7 @@ def _printed(request: CompressionRequest, subspace: Values) -> tuple[Values, Val
     return change, norm
 
 
-def formula(request: CompressionRequest) -> Figures:
+def formula(request: CompressionRequest) -> BoundValues:
     n, clip, noise, asked = request.n, request.clip, request.noise, GUARANTEES[request.guarantee]
     subspace, checks = _choose(request, asked)
     changes = {name: each.change(n, subspace, clip) for name, each in GUARANTEES.items()}
@@ -153,7 +153,7 @@ def formula(request: CompressionRequest) -> Figures:
     if request.rate is not None:
         for each in GUARANTEES.values():
             terms[f"subspace_theorem_{each.theorem}"] = _subspace_at_rate(each, n, request.rate)
-    return Figures(
+    return BoundValues(
         value=changes[request.guarantee],
         published=printed_change if asked.theorem == 6 else np.nan,
         quantity=asked.quantity,

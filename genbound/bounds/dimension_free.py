@@ -19,7 +19,7 @@ from genbound.bounds.theory.stability import MARGIN_CONSTANT
 from genbound.fields import Probability
 from genbound.numerics import round_down, round_up
 from genbound.numerics.notation import LN2
-from genbound.operations.formula import Figures, Premise, statements
+from genbound.operations.formula import BoundValues, Premise, statements
 from genbound.operations.operation import BoundOperation
 
 ENOUGH_SAMPLES = Premise("sample-size", "n ≥ 43/(margin²·l1).")
@@ -36,7 +36,7 @@ class DimensionFreeRequest(LearningRequest):
     )
 
 
-def formula(request: DimensionFreeRequest) -> Figures:
+def formula(request: DimensionFreeRequest) -> BoundValues:
     n, atoms, scale, parts = request.n, request.atoms, request.loss_bound, shared_parts(request)
     grids = log_grid_share(request.incoherence) + log_grid_share(request.incoherence_2s)
     price = parts.surprisal + grids + np.log(11 * atoms)
@@ -54,7 +54,7 @@ def formula(request: DimensionFreeRequest) -> Figures:
     printed_price = parts.surprisal + grids + np.log(7 * atoms)
     printed_cover = (atoms**2 + atoms) * np.log(8 * n) + atoms * np.log(parts.radius / 2)
     printed_root = np.sqrt(8 * (printed_cover + (np.log(n) + 1) * printed_price + LN2) / n)
-    return Figures(
+    return BoundValues(
         value=round_up(complexity + deviation + unstable + parts.drift),
         published=complexity + scale * (printed_root + 8 * printed_price / n) + parts.drift,
         quantity=MODEL_GAP,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_limit
+from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_constraint
 from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     IID,
@@ -18,7 +18,14 @@ from genbound.bounds.theory.inputs import (
 from genbound.fields import Count, Delta, NonNegative
 from genbound.numerics import past_underflow, round_up
 from genbound.numerics.notation import LN2
-from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.formula import (
+    AlternativeValue,
+    BoundRequest,
+    BoundValues,
+    Constraint,
+    Premise,
+    statements,
+)
 from genbound.operations.operation import BoundOperation
 from genbound.operations.resources import Form
 
@@ -37,22 +44,24 @@ class FiniteClassRequest(BoundRequest):
     loss_bound: LossBound = 1.0
     delta: Delta = 0.05
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.exactly_one("hypotheses", "bits")
         if self.empirical_risk is not None:
-            yield risk_limit(self.empirical_risk, self.loss_bound)
+            yield risk_constraint(self.empirical_risk, self.loss_bound)
 
 
-def formula(request: FiniteClassRequest) -> Figures:
+def formula(request: FiniteClassRequest) -> BoundValues:
     n, scale, observed = request.n, request.loss_bound, request.empirical_risk
     nats = np.log(given(request.hypotheses, 1)) if request.bits is None else request.bits * LN2
     budget = (nats + surprisal(request.delta)) / n
     expected = round_up(scale * np.sqrt(past_underflow(nats, nats > 0)) / np.sqrt(2 * n))
-    alternatives = [Other("in-expectation", expected, "Bounds only the expected gap.")]
+    alternatives = [AlternativeValue("in-expectation", expected, "Bounds only the expected gap.")]
     if observed is not None:
         gap = round_up(kl_risk(observed, budget, scale) - observed)
-        alternatives.append(Other("kl-inversion", gap, "The gap of a model with this loss."))
-    return Figures(
+        alternatives.append(
+            AlternativeValue("kl-inversion", gap, "The gap of a model with this loss.")
+        )
+    return BoundValues(
         value=pinsker_risk(0.0, budget, scale),
         quantity="generalization gap of every model in the class",
         trivial=scale,

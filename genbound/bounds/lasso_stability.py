@@ -29,11 +29,11 @@ from genbound.bounds.theory.stability import (
 from genbound.fields import NonNegative
 from genbound.numerics import Values, minimum, past_underflow, round_up, where
 from genbound.operations.formula import (
+    AlternativeValue,
     BoundRequest,
+    BoundValues,
     Check,
-    Figures,
-    Limit,
-    Other,
+    Constraint,
     Premise,
     statements,
 )
@@ -66,10 +66,10 @@ class LassoStabilityRequest(BoundRequest):
         None, description="For Theorem 2, the least λ − |correlation| over every inactive atom."
     )
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.only_with("least_coefficient", "least_slack")
         yield self.only_with("least_slack", "least_coefficient")
-        yield Limit(
+        yield Constraint(
             "margin",
             self.margin is not None or self.least_slack is not None,
             "give this for Theorem 1, or `least_coefficient` and `least_slack` for Theorem 2",
@@ -93,7 +93,7 @@ def _within_margin(request: LassoStabilityRequest) -> Values:
     return request.perturbation / tau / tau / request.l1 * MARGIN_CONSTANT <= round_up(1.0)
 
 
-def formula(request: LassoStabilityRequest) -> Figures:
+def formula(request: LassoStabilityRequest) -> BoundValues:
     epsilon, l1, sparsity = request.perturbation, request.l1, request.sparsity
     mu = shared_incoherence(request.incoherence, epsilon)
     common = [
@@ -115,14 +115,16 @@ def formula(request: LassoStabilityRequest) -> Figures:
         if request.margin is not None:
             holds = _within_margin(request) & (l1 < 1) & (request.l2 == 0)
             first = where(holds, margin_movement(epsilon, l1, sparsity, mu), np.nan)
-            alternatives.append(Other("theorem-1", first, "From the s-margin."))
+            alternatives.append(AlternativeValue("theorem-1", first, "From the s-margin."))
     slack = np.maximum(given(request.margin, 0.0), given(request.least_slack, 0.0))
     linear = past_underflow(linear_movement(epsilon, l1, mu), epsilon > 0)
     note = "Holds within a radius linear in the margin, and for the elastic net too."
     alternatives.append(
-        Other("linear-radius", where(linear_reach(epsilon, l1, mu) < slack, linear, np.nan), note)
+        AlternativeValue(
+            "linear-radius", where(linear_reach(epsilon, l1, mu) < slack, linear, np.nan), note
+        )
     )
-    return Figures(
+    return BoundValues(
         value=movement(epsilon, l1, sparsity, mu),
         published=movement(epsilon, l1, sparsity, request.incoherence),
         quantity="distance between the codes under the two dictionaries",

@@ -26,7 +26,14 @@ from genbound.numerics import (
     where,
 )
 from genbound.numerics.noisy_steps import SEARCH_EVALUATIONS
-from genbound.operations.formula import Figures, Limit, Other, Premise, no_ceiling, statements
+from genbound.operations.formula import (
+    AlternativeValue,
+    BoundValues,
+    Constraint,
+    Premise,
+    no_ceiling,
+    statements,
+)
 from genbound.operations.operation import BoundOperation
 
 NON_EXPANSIVE = Premise("contraction", "The contraction α is at most 1.")
@@ -54,16 +61,18 @@ class LossyRequest(LangevinRequest):
         None, description="ν: the noise added in the analysis alone. By default the best is found."
     )
 
-    def limits(self) -> Iterator[Limit]:
-        yield from super().limits()
-        yield Limit("batch_size", self.batch_size <= self.n, "a batch cannot be larger than `n`")
+    def constraints(self) -> Iterator[Constraint]:
+        yield from super().constraints()
+        yield Constraint(
+            "batch_size", self.batch_size <= self.n, "a batch cannot be larger than `n`"
+        )
 
     def microseconds(self) -> float:
         evaluations = 3 + SEARCH_EVALUATIONS if self.perturbation is None else 3
         return super().microseconds() * evaluations
 
 
-def formula(request: LossyRequest) -> Figures:
+def formula(request: LossyRequest) -> BoundValues:
     schedule, scale = request.schedule(given(request.radius, np.inf)), request.loss_bound
     batches = request.n // request.batch_size
     weight = geometric_sum(np.log(minimum(request.contraction, 1.0)), request.epochs * batches)
@@ -81,7 +90,7 @@ def formula(request: LossyRequest) -> Figures:
     shrink = where(
         perturbation > 0, perturbation / (np.hypot(quietest, perturbation) + quietest), 0
     )
-    return Figures(
+    return BoundValues(
         ceiling=no_ceiling,
         value=round_up(rate + distortion),
         quantity=EXPECTED_GAP,
@@ -96,8 +105,8 @@ def formula(request: LossyRequest) -> Figures:
         assumed=ASSUMED if request.radius is None else [*ASSUMED, PROJECTED],
         checks=[NON_EXPANSIVE.check(contracts, "Lower the step size until α ≤ 1, or use `sgld`.")],
         alternatives=[
-            Other("lossless", round_up(lossless), "ν = 0, which needs no contraction."),
-            Other(
+            AlternativeValue("lossless", round_up(lossless), "ν = 0, which needs no contraction."),
+            AlternativeValue(
                 "shared-noise",
                 where(contracts, round_up(rate + distortion * shrink), np.nan),
                 "The same ν, with the perturbed path reusing the algorithm's own noise.",

@@ -8,7 +8,7 @@ from genbound.bounds.theory.information import capped, fewest_false_positives, m
 from genbound.bounds.theory.inputs import CMI_PAPER, IID, TRUE_CMI, Cmi, SampleSize, log_span
 from genbound.fields import Probability
 from genbound.numerics import round_down
-from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.formula import BoundRequest, BoundValues, Constraint, Premise, statements
 from genbound.operations.operation import BoundOperation
 from genbound.operations.resources import Form
 
@@ -36,17 +36,17 @@ class MembershipRequest(BoundRequest):
         "false-positive rate that this forces.",
     )
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.exactly_one("false_positive_rate", "true_positive_rate")
 
 
-def formula(request: MembershipRequest) -> Figures:
+def formula(request: MembershipRequest) -> BoundValues:
     n, recall = request.n, request.true_positive_rate
     cmi = capped(request.cmi, n)
     if recall is not None:
         least = fewest_false_positives(n, cmi, recall)
         accusations = round_down(n * least)
-        return Figures(
+        return BoundValues(
             value=least,
             quantity="false-positive rate of any membership attack with this recall",
             direction="lower",
@@ -56,7 +56,7 @@ def formula(request: MembershipRequest) -> Figures:
         )
     baseline = request.false_positive_rate
     most = most_true_positives(n, cmi, baseline)
-    return Figures(
+    return BoundValues(
         value=most,
         quantity="true-positive rate of any membership attack, averaged over members",
         trivial=1.0,

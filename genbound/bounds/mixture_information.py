@@ -6,7 +6,13 @@ from pydantic import Field
 from genbound.bounds.theory.inputs import CMI_PAPER
 from genbound.fields import Probability, Real
 from genbound.numerics import mixture_information, past_underflow, round_up, where
-from genbound.operations.formula import BoundRequest, Figures, Other, Premise, statements
+from genbound.operations.formula import (
+    AlternativeValue,
+    BoundRequest,
+    BoundValues,
+    Premise,
+    statements,
+)
 from genbound.operations.operation import BoundOperation
 
 GAUSSIAN = Premise("unit-gaussians", "The two components are normal with variance 1.")
@@ -17,17 +23,19 @@ class MixtureRequest(BoundRequest):
     weight: Probability = Field(0.5, description="p: the chance of the first component.")
 
 
-def formula(request: MixtureRequest) -> Figures:
+def formula(request: MixtureRequest) -> BoundValues:
     a, p = request.separation, request.weight
     entropy = where((p > 0) & (p < 1), -p * np.log(p) - (1 - p) * np.log1p(-p), 0.0)
     gaussian = past_underflow(round_up(np.log1p(p * (1 - p) * a * a) / 2), True)
-    return Figures(
+    return BoundValues(
         value=mixture_information(a, p),
         quantity="information about the component, in nats",
         trivial=entropy,
         terms={"entropy": entropy},
         assumed=[GAUSSIAN],
-        alternatives=[Other("gaussian-channel", gaussian, "The closed form ½·ln(1 + p(1 − p)a²).")],
+        alternatives=[
+            AlternativeValue("gaussian-channel", gaussian, "The closed form ½·ln(1 + p(1 − p)a²).")
+        ],
     )
 
 

@@ -8,7 +8,7 @@ from genbound.bounds.theory.information import EXPECTED_GAP, root_rate
 from genbound.bounds.theory.inputs import BOUNDED_LOSS, IID, SampleSize, Scale, given, log_span
 from genbound.fields import NonNegative
 from genbound.numerics import round_up
-from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.formula import BoundRequest, BoundValues, Constraint, Premise, statements
 from genbound.operations.operation import BoundOperation
 from genbound.operations.resources import Form
 
@@ -26,15 +26,15 @@ class InformationRequest(BoundRequest):
         None, description="In place of `loss_bound`, the σ of a sub-Gaussian loss."
     )
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         if self.subgaussian is not None:
             yield self.exactly_one("loss_bound", "subgaussian")
 
 
-def formula(request: InformationRequest) -> Figures:
+def formula(request: InformationRequest) -> BoundValues:
     n, bounded, width = request.n, request.subgaussian is None, given(request.loss_bound, 1.0)
     sigma = given(request.subgaussian, width / 2)
-    return Figures(
+    return BoundValues(
         value=round_up(sigma * root_rate(request.information, n)),
         quantity=EXPECTED_GAP,
         trivial=width if bounded else float("inf"),

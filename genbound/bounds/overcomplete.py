@@ -18,7 +18,7 @@ from genbound.bounds.theory.sparse_learning import (
 from genbound.fields import Count
 from genbound.numerics import round_up
 from genbound.numerics.notation import LN2
-from genbound.operations.formula import Figures, Premise, statements
+from genbound.operations.formula import BoundValues, Premise, statements
 from genbound.operations.operation import BoundOperation
 
 ENOUGH_SAMPLES = Premise("sample-size", "n > 387/(margin²·l1).")
@@ -34,7 +34,7 @@ class OvercompleteRequest(LearningRequest):
     dimension: Count = Field(description="d: the dimension of a sample.")
 
 
-def formula(request: OvercompleteRequest) -> Figures:
+def formula(request: OvercompleteRequest) -> BoundValues:
     n, atoms, scale = request.n, request.atoms, 2 * request.loss_bound
     parts, entries = shared_parts(request), request.dimension * atoms
     price = parts.surprisal + np.log(2 * np.pi**2 * atoms / 3) + log_grid_share(request.incoherence)
@@ -50,7 +50,7 @@ def formula(request: OvercompleteRequest) -> Figures:
     printed_cover = (entries + atoms) * np.log(8 * n) + atoms * np.log(parts.radius / 2)
     printed_ghosts = entries * np.log(8 * threshold) + np.log(2 * n + 1) + price
     printed = scale * (np.sqrt(2 * (printed_cover + price) / n) + printed_ghosts / n)
-    return Figures(
+    return BoundValues(
         value=round_up(deviation + unstable + parts.drift),
         published=printed + parts.drift,
         quantity=MODEL_GAP,

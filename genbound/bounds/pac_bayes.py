@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_limit
+from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_constraint
 from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     IID,
@@ -20,7 +20,14 @@ from genbound.bounds.theory.inputs import (
 from genbound.bounds.theory.scheme import DEFAULT_CLIP, DEFAULT_NOISE, scheme_information
 from genbound.fields import Count, Delta, NonNegative
 from genbound.numerics.notation import LN2
-from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.formula import (
+    AlternativeValue,
+    BoundRequest,
+    BoundValues,
+    Constraint,
+    Premise,
+    statements,
+)
 from genbound.operations.operation import BoundOperation
 from genbound.operations.resources import Form
 
@@ -51,14 +58,14 @@ class PacBayesRequest(BoundRequest):
     delta: Delta = 0.05
     candidates: Candidates = 1
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.exactly_one("kl", "subspace")
         yield self.only_with("clip", "subspace")
         yield self.only_with("noise", "subspace")
-        yield risk_limit(self.empirical_risk, self.loss_bound)
+        yield risk_constraint(self.empirical_risk, self.loss_bound)
 
 
-def formula(request: PacBayesRequest) -> Figures:
+def formula(request: PacBayesRequest) -> BoundValues:
     n, scale, observed, kl = request.n, request.loss_bound, request.empirical_risk, request.kl
     if kl is None:
         clip, noise = given(request.clip, DEFAULT_CLIP), given(request.noise, DEFAULT_NOISE)
@@ -70,7 +77,7 @@ def formula(request: PacBayesRequest) -> Figures:
     budget = (kl + paid + np.log(2 * np.sqrt(n))) / n
     # Maurer (2004), Theorem 1, before it is rounded up to 2√n. It holds for every n.
     sharper = (kl + paid + np.log(np.exp(1 / (12 * n)) * np.sqrt(np.pi / 2 * n) + 2)) / n
-    return Figures(
+    return BoundValues(
         value=kl_risk(observed, budget, scale),
         quantity="risk of the randomised model",
         trivial=scale,
@@ -79,12 +86,14 @@ def formula(request: PacBayesRequest) -> Figures:
         assumed=ASSUMED,
         checks=[ENOUGH_SAMPLES.check(n >= 8, "Use n ≥ 8, or the alternative `sharp-constant`.")],
         alternatives=[
-            Other(
+            AlternativeValue(
                 "sharp-constant",
                 kl_risk(observed, sharper, scale),
                 "With e^(1/12n)·√(πn/2) + 2 in place of 2√n.",
             ),
-            Other("mcallester", pinsker_risk(observed, sharper, scale), "The square-root form."),
+            AlternativeValue(
+                "mcallester", pinsker_risk(observed, sharper, scale), "The square-root form."
+            ),
         ],
     )
 

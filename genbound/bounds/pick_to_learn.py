@@ -7,7 +7,7 @@ from pydantic import Field
 from genbound.bounds.theory.inputs import IID, Candidates, SampleSize, log_span, surprisal
 from genbound.fields import Delta, Natural
 from genbound.numerics import compression_risk
-from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.formula import BoundRequest, BoundValues, Constraint, Premise, statements
 from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
@@ -34,16 +34,16 @@ class PickToLearnRequest(BoundRequest):
     delta: Delta = 0.05
     candidates: Candidates = 1
 
-    def limits(self) -> Iterator[Limit]:
-        yield Limit("kept", self.kept <= self.n, "this cannot exceed `n`")
+    def constraints(self) -> Iterator[Constraint]:
+        yield Constraint("kept", self.kept <= self.n, "this cannot exceed `n`")
 
     def microseconds(self) -> float:
         return 8.0
 
 
-def formula(request: PickToLearnRequest) -> Figures:
+def formula(request: PickToLearnRequest) -> BoundValues:
     n, kept = request.n, request.kept
-    return Figures(
+    return BoundValues(
         value=compression_risk(kept, n, surprisal(request.delta, request.candidates)),
         quantity="risk of this model",
         trivial=1.0,

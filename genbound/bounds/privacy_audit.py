@@ -8,7 +8,14 @@ from pydantic import Field
 from genbound.bounds.theory.inputs import Candidates, surprisal
 from genbound.fields import Count, Delta, Natural, Probability
 from genbound.numerics import one_run_epsilon
-from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.formula import (
+    AlternativeValue,
+    BoundRequest,
+    BoundValues,
+    Constraint,
+    Premise,
+    statements,
+)
 from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
@@ -30,9 +37,9 @@ class PrivacyAuditRequest(BoundRequest):
     delta: Delta = 0.05
     candidates: Candidates = 1
 
-    def limits(self) -> Iterator[Limit]:
-        yield Limit("guesses", self.guesses <= self.canaries, "this cannot exceed `canaries`")
-        yield Limit("correct", self.correct <= self.guesses, "this cannot exceed `guesses`")
+    def constraints(self) -> Iterator[Constraint]:
+        yield Constraint("guesses", self.guesses <= self.canaries, "this cannot exceed `canaries`")
+        yield Constraint("correct", self.correct <= self.guesses, "this cannot exceed `guesses`")
 
     def microseconds(self) -> float:
         if not np.any(self.privacy_delta):
@@ -40,12 +47,12 @@ class PrivacyAuditRequest(BoundRequest):
         return float(min(50 + 0.6 * np.sqrt(np.max(self.guesses)), 2000))
 
 
-def formula(request: PrivacyAuditRequest) -> Figures:
+def formula(request: PrivacyAuditRequest) -> BoundValues:
     correct, guesses = request.correct, request.guesses
     log_delta = -surprisal(request.delta, request.candidates)
     pure = one_run_epsilon(correct, guesses, 0.0, log_delta)
     leak = request.canaries * request.privacy_delta
-    tighter = Other(
+    tighter = AlternativeValue(
         "trade-off-curve",
         one_run_epsilon(correct, guesses, leak, log_delta),
         "After Mahloujifar, Melis and Chaudhuri (2024). It pays less for `privacy_delta`, assumes "
@@ -53,7 +60,7 @@ def formula(request: PrivacyAuditRequest) -> Figures:
     )
     varies = np.ndim(request.privacy_delta) > 0
     at_delta = "each `privacy_delta`" if varies else f"δ = {request.privacy_delta:.15g}"
-    return Figures(
+    return BoundValues(
         value=one_run_epsilon(correct, guesses, leak, log_delta, tight=False),
         quantity=f"ε of (ε, δ)-differential privacy at {at_delta}",
         direction="lower",

@@ -30,9 +30,9 @@ from genbound.bounds.theory.scheme import (
 from genbound.fields import Count
 from genbound.numerics import Values, chi2_beyond, maximum, minimum, round_up, where
 from genbound.operations.formula import (
+    AlternativeValue,
     BoundRequest,
-    Figures,
-    Other,
+    BoundValues,
     Premise,
     no_ceiling,
     statements,
@@ -79,7 +79,7 @@ class ProjectedRequest(BoundRequest):
         return 3.0 * (1 + BEST_SCHEME_EVALUATIONS) if self.best_scheme else 3.0
 
 
-def formula(request: ProjectedRequest) -> Figures:
+def formula(request: ProjectedRequest) -> BoundValues:
     n, problem = request.n, request.problem
     generalized = problem == "generalized-linear"
     # The inner product in a squared distance has the factor 2L.
@@ -114,7 +114,7 @@ def formula(request: ProjectedRequest) -> Figures:
     # Around a given clip, the search can miss at one n a scheme that it found at a smaller one.
     erratic = request.best_scheme and request.clip is not None
     ceiling = no_ceiling if erratic else most_until
-    gap = Figures(
+    gap = BoundValues(
         value=value,
         published=np.nan if generalized else 8 * scale / np.sqrt(n),
         quantity=EXPECTED_GAP,
@@ -126,7 +126,7 @@ def formula(request: ProjectedRequest) -> Figures:
             "distortion": scale * distortion,
         },
         assumed=[IID, loss, BOUNDED],
-        alternatives=[Other("direct", direct, note)],
+        alternatives=[AlternativeValue("direct", direct, note)],
         source=f"{CMI_PAPER}, {theorem}",
         floor=least_so_far if steps else None,
         ceiling=ceiling if steps or erratic else None,

@@ -16,7 +16,13 @@ from genbound.bounds.theory.inputs import (
 )
 from genbound.fields import Delta
 from genbound.numerics import round_up
-from genbound.operations.formula import BoundRequest, Figures, Other, Premise, statements
+from genbound.operations.formula import (
+    AlternativeValue,
+    BoundRequest,
+    BoundValues,
+    Premise,
+    statements,
+)
 from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
@@ -37,20 +43,20 @@ class RademacherRequest(BoundRequest):
     candidates: Candidates = 1
 
 
-def formula(request: RademacherRequest) -> Figures:
+def formula(request: RademacherRequest) -> BoundValues:
     complexity = request.radius * request.feature_bound / np.sqrt(request.n)
     expected = 2 * request.lipschitz * complexity
     paid = surprisal(request.delta, request.candidates)
     deviation = request.loss_bound * np.sqrt(paid / (2 * request.n))
     note = "Bounds only the expected gap, and needs no bound on the loss."
-    return Figures(
+    return BoundValues(
         value=round_up(expected + deviation),
         quantity="generalization gap of every linear model in the ball",
         trivial=request.loss_bound,
         delta=request.delta,
         terms={"rademacher_complexity": round_up(complexity), "deviation": deviation},
         assumed=ASSUMED,
-        alternatives=[Other("in-expectation", round_up(expected), note)],
+        alternatives=[AlternativeValue("in-expectation", round_up(expected), note)],
     )
 
 

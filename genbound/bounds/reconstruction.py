@@ -13,7 +13,7 @@ from genbound.bounds.theory.inputs import (
 from genbound.bounds.theory.sparse_learning import L1, UNIT_BALL, Atoms
 from genbound.fields import Delta
 from genbound.numerics import Values, maximum, round_up
-from genbound.operations.formula import BoundRequest, Figures, Premise, statements
+from genbound.operations.formula import BoundRequest, BoundValues, Premise, statements
 from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
@@ -31,7 +31,7 @@ class ReconstructionRequest(BoundRequest):
     candidates: Candidates = 1
 
 
-def formula(request: ReconstructionRequest) -> Figures:
+def formula(request: ReconstructionRequest) -> BoundValues:
     # Eq. 2 has no ½ in its objective, so ours is half of it at 2λ.
     n, doubled = request.n, 2 * request.l1
 
@@ -42,7 +42,7 @@ def formula(request: ReconstructionRequest) -> Figures:
 
     complexity = complexity_with_cover(n)
     deviation = np.sqrt(surprisal(request.delta, request.candidates) / (2 * n)) / 2
-    return Figures(
+    return BoundValues(
         value=round_up(complexity + deviation),
         quantity="generalization gap of the objective ½‖x − zD‖² + λ‖z‖₁, for every dictionary",
         trivial=0.5,

@@ -9,7 +9,7 @@ from genbound.bounds.theory.information import EXPECTED_GAP, capped, fano, root_
 from genbound.bounds.theory.inputs import BOUNDED_LOSS, IID, LossBound, SampleSize, log_span
 from genbound.fields import Natural
 from genbound.numerics import round_up
-from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.formula import BoundRequest, BoundValues, Constraint, Premise, statements
 from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
@@ -24,14 +24,14 @@ class SampleCompressionRequest(BoundRequest):
     size: Natural = Field(description="k: how many training samples determine the model.")
     loss_bound: LossBound = 1.0
 
-    def limits(self) -> Iterator[Limit]:
-        yield Limit("size", self.size <= self.n, "this cannot exceed `n`")
+    def constraints(self) -> Iterator[Constraint]:
+        yield Constraint("size", self.size <= self.n, "this cannot exceed `n`")
 
 
-def formula(request: SampleCompressionRequest) -> Figures:
+def formula(request: SampleCompressionRequest) -> BoundValues:
     n, scale = request.n, request.loss_bound
     cmi = capped(round_up(request.size * np.log(2 * n)), n)
-    return Figures(
+    return BoundValues(
         value=round_up(scale * root_rate(cmi, n)),
         quantity=EXPECTED_GAP,
         trivial=scale,

@@ -6,14 +6,14 @@ from genbound.bounds.theory.information import EXPECTED_GAP, root_rate
 from genbound.bounds.theory.inputs import BOUNDED_LOSS, CMI_PAPER, IID, log_span
 from genbound.bounds.theory.langevin import TRAINING, LangevinRequest
 from genbound.numerics import log_normal_within, past_underflow, round_up, run_information
-from genbound.operations.formula import Figures, Other, Premise, statements
+from genbound.operations.formula import AlternativeValue, BoundValues, Premise, statements
 from genbound.operations.operation import BoundOperation
 
 NOISY = Premise("noise", "Every step that moves the model adds noise.")
 ASSUMED = (IID, BOUNDED_LOSS, *TRAINING)
 
 
-def formula(request: LangevinRequest) -> Figures:
+def formula(request: LangevinRequest) -> BoundValues:
     schedule = request.schedule()
     information = run_information(*schedule, 1.0, 0.0)
     moving = schedule.sensitivity > 0
@@ -22,7 +22,7 @@ def formula(request: LangevinRequest) -> Figures:
     separation = round_up(np.hypot.reduce(separations, axis=-1) * np.sqrt(schedule.repeats), 1e-11)
     variation = np.exp(log_normal_within(separation / 2))
     noisy = ((schedule.noise > 0) | ~moving).all(axis=-1)
-    return Figures(
+    return BoundValues(
         value=round_up(request.loss_bound * root_rate(information)),
         quantity=EXPECTED_GAP,
         trivial=request.loss_bound,
@@ -30,7 +30,7 @@ def formula(request: LangevinRequest) -> Figures:
         assumed=ASSUMED,
         checks=[NOISY.check(noisy, "Use a positive `noise`, or `lossy-sgld`, which covers SGD.")],
         alternatives=[
-            Other(
+            AlternativeValue(
                 "gaussian-composition",
                 round_up(request.loss_bound * variation),
                 "The total variation between runs that differ in one sample.",

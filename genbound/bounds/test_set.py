@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_limit, scaled_risk
+from genbound.bounds.theory.information import kl_risk, pinsker_risk, risk_constraint, scaled_risk
 from genbound.bounds.theory.inputs import (
     BOUNDED_LOSS,
     IID,
@@ -20,7 +20,14 @@ from genbound.bounds.theory.inputs import (
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Natural, NonNegative, Probability
 from genbound.numerics import Values, clopper_pearson_upper, kl_upper, maximum, minimum, where
-from genbound.operations.formula import BoundRequest, Figures, Limit, Other, Premise, statements
+from genbound.operations.formula import (
+    AlternativeValue,
+    BoundRequest,
+    BoundValues,
+    Constraint,
+    Premise,
+    statements,
+)
 from genbound.operations.operation import POWER, BoundOperation
 from genbound.operations.resources import Form
 
@@ -50,12 +57,14 @@ class HeldOutRequest(BoundRequest):
     delta: Delta = 0.05
     candidates: Candidates = 1
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.exactly_one("errors", "error_rate", "empirical_risk")
         if self.errors is not None:
-            yield Limit("errors", self.errors <= self.n, "there cannot be more errors than `n`")
+            yield Constraint(
+                "errors", self.errors <= self.n, "there cannot be more errors than `n`"
+            )
         if self.empirical_risk is not None:
-            yield risk_limit(self.empirical_risk, self.loss_bound)
+            yield risk_constraint(self.empirical_risk, self.loss_bound)
 
     def microseconds(self) -> float:
         return 8.0
@@ -69,7 +78,7 @@ class HeldOutRequest(BoundRequest):
             message = "the error rate is held fixed, so give `error_rate`, or the `n` of this count"
             raise InvalidInput("errors", message)
         observed = cls.parse({"n": 1, **fixed})
-        observed.check_limits()
+        observed.check_constraints()
         return {**fixed, "errors": None, "error_rate": given(observed.errors, 0) / observed.n}
 
 
@@ -98,7 +107,7 @@ def _ceiling(request: HeldOutRequest, last_errors: Values, most_errors: Values) 
     return minimum(_limit(request, minimum(last_errors, n), n), smooth)
 
 
-def formula(request: HeldOutRequest) -> Figures:
+def formula(request: HeldOutRequest) -> BoundValues:
     n, scale = request.n, request.loss_bound
     rate: Values = request.error_rate
     budget = surprisal(request.delta, request.candidates) / n
@@ -111,9 +120,11 @@ def formula(request: HeldOutRequest) -> Figures:
         observed = errors / n * scale
         value, terms, source = _limit(request, errors, n), {"errors": errors}, None
         note = "The Chernoff bound, which holds for any bounded loss with this mean."
-        alternatives = [Other("kl-inversion", kl_risk(observed, budget, scale), note)]
-    hoeffding = Other("hoeffding", pinsker_risk(observed, budget, scale), "The textbook bound.")
-    return Figures(
+        alternatives = [AlternativeValue("kl-inversion", kl_risk(observed, budget, scale), note)]
+    hoeffding = AlternativeValue(
+        "hoeffding", pinsker_risk(observed, budget, scale), "The textbook bound."
+    )
+    return BoundValues(
         value=value,
         quantity=_QUANTITY,
         trivial=scale,
@@ -129,7 +140,7 @@ def formula(request: HeldOutRequest) -> Figures:
     )
 
 
-def on_a_fresh_draw(request: HeldOutRequest) -> Figures | None:
+def on_a_fresh_draw(request: HeldOutRequest) -> BoundValues | None:
     """The bound that a new test set meets with chance POWER, if `error_rate` is the true risk."""
     if request.error_rate is None:
         return None
@@ -149,7 +160,7 @@ def on_a_fresh_draw(request: HeldOutRequest) -> Figures | None:
             errors = where(clopper_pearson_upper(fewer, n, POWER) >= rate, fewer, errors)
         return errors
 
-    return Figures(
+    return BoundValues(
         value=_limit(request, quantile(request.n), request.n),
         quantity=_QUANTITY,
         trivial=request.loss_bound,

@@ -8,7 +8,7 @@ from genbound.bounds.theory.information import capped, fewest_false_positives
 from genbound.bounds.theory.inputs import CMI_PAPER, IID, TRUE_CMI, Cmi, given, log_span
 from genbound.fields import Count, Probability
 from genbound.numerics import Values, guessing_chance, maximum, minimum, round_down, round_up
-from genbound.operations.formula import BoundRequest, Figures, Limit, Premise, statements
+from genbound.operations.formula import BoundRequest, BoundValues, Constraint, Premise, statements
 from genbound.operations.operation import BoundOperation
 
 ASSUMED = (
@@ -34,12 +34,14 @@ class TracingRequest(BoundRequest):
         None, description="m′: the terms give the least chance of that many; 1 by default."
     )
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         yield self.only_with("probability", "n")
         yield self.only_with("accused", "probability")
         if self.n is not None:
-            yield Limit("recalled", self.recalled <= self.n, "there are only `n` members")
-            yield Limit("accused", given(self.accused, 1) <= self.n, "there are only `n` ghosts")
+            yield Constraint("recalled", self.recalled <= self.n, "there are only `n` members")
+            yield Constraint(
+                "accused", given(self.accused, 1) <= self.n, "there are only `n` ghosts"
+            )
 
 
 def _forced_accusations(request: TracingRequest, cmi: Values, clean: Values) -> dict[str, Values]:
@@ -54,13 +56,13 @@ def _forced_accusations(request: TracingRequest, cmi: Values, clean: Values) -> 
     }
 
 
-def formula(request: TracingRequest) -> Figures:
+def formula(request: TracingRequest) -> BoundValues:
     cmi = request.cmi if request.n is None else capped(request.cmi, request.n)
     clean = guessing_chance(request.recalled, cmi)
     terms = {"cmi": cmi, "baseline": request.soundness, "clean_recall": clean}
     if request.probability is not None:
         terms |= _forced_accusations(request, cmi, clean)
-    return Figures(
+    return BoundValues(
         value=minimum(round_up(request.soundness + clean), 1.0),
         quantity="probability that an adversary with this soundness recalls this many members",
         trivial=1.0,

@@ -21,7 +21,7 @@ _ALMOST_SURE = math.nextafter(1.0, 0.0)
 OVERFLOW = "the bound is too large for floating point; a field is extremely large or small"
 
 
-class Limit(NamedTuple):
+class Constraint(NamedTuple):
     """A rule between fields. A request that breaks it describes nothing, and is refused."""
 
     field: str
@@ -33,7 +33,7 @@ class BoundRequest(Model):
     # The numbers that an answer's words quote. Requests that differ in them share no formula call.
     quoted: ClassVar[tuple[str, ...]] = ()
 
-    def limits(self) -> Iterable[Limit]:
+    def constraints(self) -> Iterable[Constraint]:
         return ()
 
     def microseconds(self) -> float:
@@ -54,17 +54,17 @@ class BoundRequest(Model):
         copy.__dict__.update(columns or ())
         return copy
 
-    def exactly_one(self, *names: str) -> Limit:
+    def exactly_one(self, *names: str) -> Constraint:
         given = [name for name in names if getattr(self, name) is not None]
         message = f"give exactly one of: {', '.join(names)}"
-        return Limit(given[1] if len(given) > 1 else names[0], len(given) == 1, message)
+        return Constraint(given[1] if len(given) > 1 else names[0], len(given) == 1, message)
 
-    def only_with(self, name: str, needed: str) -> Limit:
+    def only_with(self, name: str, needed: str) -> Constraint:
         holds = getattr(self, name) is None or getattr(self, needed) is not None
-        return Limit(name, holds, f"this needs `{needed}` as well; add that, or remove this")
+        return Constraint(name, holds, f"this needs `{needed}` as well; add that, or remove this")
 
-    def check_limits(self) -> None:
-        for limit in self.limits():
+    def check_constraints(self) -> None:
+        for limit in self.constraints():
             if not limit.holds:
                 raise InvalidInput(limit.field, limit.message)
 
@@ -102,7 +102,7 @@ class Check(NamedTuple):
         return self.premise.met.model_copy(update={"holds": False, "cure": cure})
 
 
-class Other(NamedTuple):
+class AlternativeValue(NamedTuple):
     """An alternative. It holds whatever becomes of the checks, and is NaN where it does not."""
 
     name: str
@@ -111,7 +111,7 @@ class Other(NamedTuple):
 
 
 @dataclass(slots=True, kw_only=True)
-class Figures:
+class BoundValues:
     value: Values
     quantity: str
     # The bound that holds without any theorem.
@@ -122,7 +122,7 @@ class Figures:
     terms: Mapping[str, Values] = field(default_factory=dict)
     assumed: Sequence[Premise] = ()
     checks: Sequence[Check] = ()
-    alternatives: Sequence[Other] = ()
+    alternatives: Sequence[AlternativeValue] = ()
     # For a Monte Carlo figure, which is never called certified.
     estimated: bool = False
     standard_error: float | None = None

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from genbound.data.binding import array_fields, bind, check_fields
 from genbound.data.builtin_data import find_builtin
 from genbound.data.referable import BY_CONTENT
 from genbound.fields import Model
-from genbound.operations.formula import BoundRequest, Figures
+from genbound.operations.formula import BoundRequest, BoundValues
 from genbound.operations.resources import Form, Topic
 from genbound.results import Bound, Result
 
@@ -32,6 +33,14 @@ POWER = 0.9
 
 def no_progress(_: float) -> None:
     pass
+
+
+def lazy(name: str) -> Callable[..., Any]:
+    """The function `"module:function"`, imported when it is first called.
+
+    A declaration names its computation so, and the gateway then loads neither numba nor a solver.
+    """
+    return lambda *arguments: resolve_name(name)(*arguments)
 
 
 def stage(progress: Progress, start: float, end: float) -> Progress:
@@ -75,22 +84,22 @@ class Operation(Generic[RequestT]):
 
 @dataclass(frozen=True, kw_only=True)
 class BoundOperation(Operation[BoundRequestT]):
-    formula: Callable[[BoundRequestT], Figures]
+    formula: Callable[[BoundRequestT], BoundValues]
     # With `example`, these make the examples of a sweep and of a search.
     example_grid: Mapping[str, Any]
     example_target: float
     # The field that `solve` varies unless it is told another.
     unknown: str = "n"
     # For planning n: the figures that data yet to be drawn will meet with chance POWER, if known.
-    on_a_fresh_draw: Callable[[BoundRequestT], Figures | None] | None = None
+    on_a_fresh_draw: Callable[[BoundRequestT], BoundValues | None] | None = None
 
     @np.errstate(all="ignore")
     def evaluate(self, request: BoundRequestT) -> Bound:
         numbers = request.numeric()
-        numbers.check_limits()
+        numbers.check_constraints()
         return self.answer(request, self.formula(numbers))
 
-    def answer(self, request: BoundRequestT, figures: Figures) -> Bound:
+    def answer(self, request: BoundRequestT, figures: BoundValues) -> Bound:
         return figures.bound(
             self.source,
             operation=self.name,
@@ -99,10 +108,10 @@ class BoundOperation(Operation[BoundRequestT]):
         )
 
     @np.errstate(all="ignore")
-    def figures(self, **fields: Any) -> Figures:
+    def figures(self, **fields: Any) -> BoundValues:
         """The formula's answer, for an experiment that restates it in its own terms."""
         numbers = self.request.parse(fields).numeric()
-        numbers.check_limits()
+        numbers.check_constraints()
         return self.formula(numbers)
 
     @property
@@ -148,9 +157,9 @@ class Experiment(Operation[RequestT], Generic[RequestT, ResultT]):
     """`check` and `cost` read only the request and its arrays' `info`."""
 
     result: type[ResultT]
-    check: Callable[[RequestT], None]
+    check: Callable[[RequestT], None] = lambda request: None
     cost: Callable[[RequestT], Cost]
-    # A function, or a `Sharded`.
+    # A function, a `lazy` one, or a `Sharded`.
     run: Callable[[RequestT, Progress], ResultT]
     # Whether results, and shared parts, are never evicted: trained models and secret draws.
     keep: bool = False

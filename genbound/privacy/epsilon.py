@@ -8,7 +8,7 @@ import numpy as np
 from genbound.numerics import one_run_epsilon
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
-from genbound.operations.formula import Figures, Premise
+from genbound.operations.formula import BoundValues, Premise
 from genbound.privacy.leak_test import REVERSED_SHARE, Evidence
 from genbound.privacy.roc import Scores, above
 
@@ -41,7 +41,7 @@ def epsilon(
     privacy_delta: float,
     delta: float,
     seed: int,
-) -> Figures:
+) -> BoundValues:
     """The best of attempts that are fixed in advance and share `delta`; 0 without `evidence`."""
     # By the seed alone, ties would be broken as luckily or unluckily in every audit.
     generator = trial_generator(seed, "guesses", scores.checksum())
@@ -53,7 +53,7 @@ def epsilon(
     if evidence.opposite <= delta:
         found.append(_best(scores.flipped(), privacy_delta, delta * REVERSED_SHARE, generator))
     value, terms = max(found, key=lambda each: each[0])
-    return Figures(
+    return BoundValues(
         value=value,
         quantity=f"ε of (ε, δ)-differential privacy at δ = {privacy_delta:.15g}, "
         + neighbours(design),

@@ -17,7 +17,7 @@ from genbound.fields import Model
 from genbound.numerics import round_down, round_up
 from genbound.numerics.notation import Floats
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import Check, Figures, Premise
+from genbound.operations.formula import BoundValues, Check, Premise
 from genbound.operations.operation import Progress, no_progress, stage
 from genbound.reports.quoting import quote
 from genbound.results import Bound
@@ -133,7 +133,7 @@ def _scope(evidence: Evidence) -> list[Check]:
 
 
 def _not_covered(name: str, checks: list[Check]) -> TheoremReport:
-    figures = Figures(value=math.nan, quantity=MODEL_GAP, trivial=1.0, checks=checks)
+    figures = BoundValues(value=math.nan, quantity=MODEL_GAP, trivial=1.0, checks=checks)
     return TheoremReport(bound=figures.bound(find_bound(name).source))
 
 
@@ -199,7 +199,7 @@ class _Theorem:
             columns["incoherence_2s"] = incoherence[np.minimum(2 * sizes, atoms)]
         return columns
 
-    def figures(self, columns: Mapping[str, Any]) -> Figures:
+    def figures(self, columns: Mapping[str, Any]) -> BoundValues:
         operation = find_bound(self.name)
         first = {name: float(np.ravel(column)[0]) for name, column in columns.items()}
         request = operation.request.parse(first | dict(self.fields))

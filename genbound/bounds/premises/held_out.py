@@ -11,7 +11,7 @@ from genbound.bounds.theory.inputs import IID, surprisal
 from genbound.errors import InvalidInput
 from genbound.numerics import round_up
 from genbound.numerics.notation import Indices
-from genbound.operations.formula import Figures, Other, Premise
+from genbound.operations.formula import AlternativeValue, BoundValues, Premise
 
 EXACT_SOURCE = "Clopper and Pearson 1934"
 MEAN_SOURCE = "Gaffke 2005; Vlassis and Thomas, arXiv 2607.08415"
@@ -50,7 +50,7 @@ IgnorePadding = Annotated[
 
 def held_out_figures(
     losses: NDArray[Any], loss_bound: float, delta: float, candidates: int
-) -> Figures:
+) -> BoundValues:
     """Gaffke's limit, which on losses of 0 and `loss_bound` is Clopper and Pearson's."""
     from genbound.numerics.gaffke import gaffke_upper
 
@@ -60,14 +60,16 @@ def held_out_figures(
     value = gaffke_upper(losses, delta, candidates, loss_bound)
     detail = {"errors": errors} if zero_one else {"standard_deviation": losses.std()}
     usual = kl_risk(round_up(mean, 1e-13), surprisal(delta, candidates) / n, loss_bound)
-    return Figures(
+    return BoundValues(
         value=value,
         quantity="risk of this model",
         trivial=loss_bound,
         delta=delta,
         terms={**detail, "empirical_risk": mean, "gap": value - mean},
         assumed=[IID, HELD_OUT, LOSS_IN_RANGE],
-        alternatives=[Other("kl-inversion", usual, "The usual bound, from the mean alone.")],
+        alternatives=[
+            AlternativeValue("kl-inversion", usual, "The usual bound, from the mean alone.")
+        ],
         source=f"{EXACT_SOURCE}; {MEAN_SOURCE}" if zero_one else MEAN_SOURCE,
     )
 

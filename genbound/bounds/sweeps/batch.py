@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import orjson
 
-from genbound.bounds.sweeps.grid import blocks, within_limits
+from genbound.bounds.sweeps.grid import blocks, meets_constraints
 from genbound.errors import GenboundError
 from genbound.numerics import Values
 from genbound.operations.batches import BoundCall
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import BoundRequest, Figures, finite_or_none
+from genbound.operations.formula import BoundRequest, BoundValues, finite_or_none
 from genbound.operations.operation import BoundOperation
 from genbound.results import Bound
 
@@ -68,7 +68,7 @@ def _evaluate_together(operation: BoundOperation[Any], requests: _Requests) -> _
         return first.numeric({name: column[rows] for name, column in columns.items()})
 
     with np.errstate(all="ignore"):
-        allowed = within_limits(at(slice(None)), len(places))
+        allowed = meets_constraints(at(slice(None)), len(places))
         if not (rows := np.flatnonzero(allowed)).size:
             return
         for block in blocks(len(rows), at(rows).microseconds()):
@@ -87,7 +87,7 @@ def _evaluate_together(operation: BoundOperation[Any], requests: _Requests) -> _
 
 
 def _like(
-    model: Bound, figures: Figures, rows: Values, requests: Iterable[BoundRequest]
+    model: Bound, figures: BoundValues, rows: Values, requests: Iterable[BoundRequest]
 ) -> Iterator[bytes]:
     """The answers for some rows of `figures`. They differ from the first only in their numbers."""
 

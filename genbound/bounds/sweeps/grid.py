@@ -66,9 +66,9 @@ def blocks(points: int, microseconds: float) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, points, size))
 
 
-def within_limits(request: BoundRequest, points: int) -> NDArray[np.bool_]:
+def meets_constraints(request: BoundRequest, points: int) -> NDArray[np.bool_]:
     """Which points of a grid keep the rules between fields."""
     holds = np.ones(points, dtype=bool)
-    for limit in request.limits():
+    for limit in request.constraints():
         holds &= limit.holds
     return holds

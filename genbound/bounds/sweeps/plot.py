@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from genbound.bounds.sweeps.grid import BUDGET_MICROSECONDS, number_schema, within_limits
+from genbound.bounds.sweeps.grid import BUDGET_MICROSECONDS, meets_constraints, number_schema
 from genbound.bounds.sweeps.sweep import Sweep, sweep
 from genbound.bounds.sweeps.table import Table
 from genbound.errors import InvalidInput, NumericalError
@@ -87,7 +87,7 @@ def _curve(
     if points < _FEWEST_POINTS:
         return "This request is too costly to evaluate at many points; shorten its lists."
     values = _around(operation, along, view, centre, points)
-    values = values[within_limits(base.numeric({along: values}), len(values))]
+    values = values[meets_constraints(base.numeric({along: values}), len(values))]
     try:
         table = sweep(operation, Sweep(fixed=fixed, grid={along: values.tolist()}))
     except NumericalError:

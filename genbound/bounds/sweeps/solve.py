@@ -14,14 +14,14 @@ from genbound.bounds.sweeps.grid import (
     blaming_fixed,
     blocks,
     known_field,
+    meets_constraints,
     number_schema,
-    within_limits,
 )
 from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Model, NonNegative
 from genbound.numerics.notation import Floats
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import BoundRequest, Figures
+from genbound.operations.formula import BoundRequest, BoundValues
 from genbound.operations.operation import POWER, BoundOperation
 from genbound.reports.display import Displayed
 from genbound.reports.quoting import quote, quote_confidence
@@ -118,7 +118,7 @@ class _Line:
         return self.base.numeric({self.field: numbers})
 
     def valid(self, ranks: Ranks) -> NDArray[np.bool_]:
-        return within_limits(self._at(ranks), len(ranks))
+        return meets_constraints(self._at(ranks), len(ranks))
 
     def shortfall(self, ranks: Ranks, floor: bool = False, until: Ranks | None = None) -> Floats:
         """How far each point misses the target: infinitely where there is no bound.
@@ -127,7 +127,7 @@ class _Line:
         """
         shortfall, valid = np.full(len(ranks), np.inf), np.flatnonzero(self.valid(ranks))
         for block in blocks(len(valid), self.cost):
-            figures: Figures = self.formula(self._at(ranks[valid[block]]))
+            figures: BoundValues = self.formula(self._at(ranks[valid[block]]))
             value = figures.floor() if floor and figures.floor else figures.value
             if until is not None and figures.ceiling:
                 value = figures.ceiling(until[valid[block]].astype(np.float64))
@@ -147,7 +147,7 @@ class _Line:
         probes = np.array(sorted({r for r in ranks if self.low <= r <= self.high}), dtype=np.int64)
         valid: Ranks = probes[self.valid(probes)]
         if not len(valid):
-            broken = next(each for each in self._at(probes).limits() if not np.all(each.holds))
+            broken = next(each for each in self._at(probes).constraints() if not np.all(each.holds))
             raise InvalidInput(f"fixed.{broken.field}", broken.message)
         return valid
 

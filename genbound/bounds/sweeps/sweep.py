@@ -22,7 +22,7 @@ from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Count, Model, Real
 from genbound.numerics.notation import Floats
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import OVERFLOW, BoundRequest, Figures
+from genbound.operations.formula import OVERFLOW, BoundRequest, BoundValues
 from genbound.operations.operation import BoundOperation
 
 MOST_POINTS = 100_000
@@ -119,10 +119,10 @@ def _describe(columns: Mapping[str, NDArray[Any]], row: int) -> str:
     return ", ".join(f"{name} = {column[row]}" for name, column in columns.items())
 
 
-def _check_limits(
+def _check_constraints(
     request: BoundRequest, columns: Mapping[str, NDArray[Any]], rows: NDArray[np.intp]
 ) -> None:
-    for field, holds, message in request.limits():
+    for field, holds, message in request.constraints():
         if not np.all(holds):
             place = f" (at {_describe(columns, rows[np.argmin(holds)])})" if np.ndim(holds) else ""
             raise InvalidInput(
@@ -131,7 +131,7 @@ def _check_limits(
 
 
 def _check_finite(
-    figures: Figures, columns: Mapping[str, NDArray[Any]], rows: NDArray[np.intp]
+    figures: BoundValues, columns: Mapping[str, NDArray[Any]], rows: NDArray[np.intp]
 ) -> None:
     overflows = figures.applies & ~np.isfinite(figures.value)
     if np.any(overflows):
@@ -157,7 +157,7 @@ def sweep(operation: BoundOperation[Any], request: Sweep) -> Table:
         raise InvalidInput("grid", f"these points are costly; use at most {most:,} of them")
     builder = TableBuilder(columns)
     for base, rows in groups:
-        _check_limits(at(base, rows), columns, rows)
+        _check_constraints(at(base, rows), columns, rows)
         for block in blocks(len(rows), cost):
             figures = operation.formula(at(base, rows[block]))
             _check_finite(figures, columns, rows[block])

@@ -13,7 +13,7 @@ from pydantic import Field
 from genbound.fields import Model
 from genbound.numerics import Values
 from genbound.numerics.notation import Floats
-from genbound.operations.formula import Figures
+from genbound.operations.formula import BoundValues
 from genbound.reports.display import Displayed
 from genbound.results import Plot, Series
 
@@ -132,7 +132,7 @@ class TableBuilder:
     def _columns(self) -> dict[str, Floats]:
         return defaultdict(lambda: np.full(self._points, np.nan))
 
-    def add(self, rows: NDArray[np.intp], figures: Figures, source: str) -> None:
+    def add(self, rows: NDArray[np.intp], figures: BoundValues, source: str) -> None:
         self._applies[rows], self._vacuous[rows] = figures.applies, figures.vacuous
         for name in ("value", "published", "confidence"):
             self._main[name][rows] = getattr(figures, name)

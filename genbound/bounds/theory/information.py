@@ -15,7 +15,7 @@ from genbound.numerics import (
     round_up,
 )
 from genbound.numerics.notation import LN2
-from genbound.operations.formula import Figures, Limit, Other
+from genbound.operations.formula import AlternativeValue, BoundValues, Constraint
 
 EXPECTED_GAP = "expected generalization gap"
 
@@ -35,17 +35,17 @@ def per_sample(cmi: Values, n: Values) -> Values:
     return cmi / n * (1 + 2.0**-51) + 5e-324 * (cmi > 0)
 
 
-def fano(spread: Values, cmi: Values, n: Values = 1.0) -> Other:
+def fano(spread: Values, cmi: Values, n: Values = 1.0) -> AlternativeValue:
     """The gap is at most `spread` times the best advantage at guessing a coin, 2p − 1.
 
     Fano's inequality gives kl(p‖½) ≤ cmi/n. Eq. 5 relaxes that by Pinsker's inequality.
     """
     advantage = minimum(2 * guessing_chance(1.0, per_sample(cmi, n)) - 1, root_rate(cmi, n))
     note = "Inverts Fano's inequality exactly, where the paper relaxes it to a square root."
-    return Other("fano", round_up(spread * advantage), note)
+    return AlternativeValue("fano", round_up(spread * advantage), note)
 
 
-def excess_risk(gap: Figures, optimization_error: Values | None) -> Figures:
+def excess_risk(gap: BoundValues, optimization_error: Values | None) -> BoundValues:
     """Eq. 14 and 17: the expected excess risk is at most the gap plus the optimization error."""
     if optimization_error is None:
         return gap
@@ -77,9 +77,9 @@ def fewest_false_positives(n: Values, cmi: Values, true_positive_rate: Values) -
     return maximum(round_down(true_positive_rate - advantage), 0.0)
 
 
-def risk_limit(empirical_risk: Values, loss_bound: Values) -> Limit:
+def risk_constraint(empirical_risk: Values, loss_bound: Values) -> Constraint:
     message = "a mean loss cannot exceed `loss_bound`; give a share, not a percentage"
-    return Limit("empirical_risk", empirical_risk <= loss_bound, message)
+    return Constraint("empirical_risk", empirical_risk <= loss_bound, message)
 
 
 def scaled_risk(share: Values, loss_bound: Values) -> Values:

@@ -13,7 +13,7 @@ from genbound.bounds.theory.inputs import LARGEST_SCALE, LossBound, Scale
 from genbound.fields import Count, NonNegative
 from genbound.numerics import Values, chi_mean, log_normal_within, past_underflow, round_up
 from genbound.numerics.rounding import SLACK
-from genbound.operations.formula import BoundRequest, Limit, Premise
+from genbound.operations.formula import BoundRequest, Constraint, Premise
 
 LONGEST_SCHEDULE = 10_000
 
@@ -78,10 +78,10 @@ class LangevinRequest(BoundRequest):
         fields = {"step_size": self.step_size, "noise": self.noise}
         return {name: value for name, value in fields.items() if isinstance(value, list)}
 
-    def limits(self) -> Iterator[Limit]:
+    def constraints(self) -> Iterator[Constraint]:
         for name, entries in self._lists().items():
             message = f"give one entry an epoch, or a single number; this list has {len(entries)}"
-            yield Limit(name, self.epochs == len(entries), message)
+            yield Constraint(name, self.epochs == len(entries), message)
 
     def microseconds(self) -> float:
         return 1 + 0.5 * max(map(len, self._lists().values()), default=1)

@@ -24,7 +24,7 @@ from genbound.bounds.theory.inputs import (
 )
 from genbound.fields import Count, Delta, NonNegative, Probability
 from genbound.numerics import Values, maximum, round_up, where
-from genbound.operations.formula import BoundRequest, Check, Limit, Other, Premise
+from genbound.operations.formula import AlternativeValue, BoundRequest, Check, Constraint, Premise
 
 MODEL_GAP = "generalization gap of this model"
 
@@ -55,8 +55,8 @@ Incoherence = Annotated[
 ]
 
 
-def margin_limit(name: str, margin: Values, l1: Values) -> Limit:
-    return Limit(name, margin <= l1, "this is `l1` less a correlation, so it is at most `l1`")
+def margin_limit(name: str, margin: Values, l1: Values) -> Constraint:
+    return Constraint(name, margin <= l1, "this is `l1` less a correlation, so it is at most `l1`")
 
 
 def no_ridge(l2: Values) -> Check:
@@ -87,8 +87,8 @@ class LearningRequest(BoundRequest):
     delta: Delta = 0.05
     candidates: Candidates = 1
 
-    def limits(self) -> Iterator[Limit]:
-        yield Limit("sparsity", self.sparsity <= self.atoms, "this cannot exceed `atoms`")
+    def constraints(self) -> Iterator[Constraint]:
+        yield Constraint("sparsity", self.sparsity <= self.atoms, "this cannot exceed `atoms`")
         yield margin_limit("margin", self.margin, self.l1)
 
     def check_size(self, premise: Premise, needed: Values) -> Check:
@@ -99,10 +99,10 @@ class LearningRequest(BoundRequest):
 
         return premise.check(self.n >= needed, cure)
 
-    def held_out(self) -> Other:
+    def held_out(self) -> AlternativeValue:
         width = np.sqrt(surprisal(self.delta, self.candidates) / (2 * self.n))
         note = "The gap to the loss on n fresh samples instead (Hoeffding); `test-set` is tighter."
-        return Other("held-out", round_up(self.loss_bound * width), note)
+        return AlternativeValue("held-out", round_up(self.loss_bound * width), note)
 
 
 class Shared(NamedTuple):

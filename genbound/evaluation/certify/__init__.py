@@ -7,14 +7,8 @@ from genbound.evaluation.certify.schema import (
     check,
     cost,
 )
-from genbound.operations.operation import Experiment, Progress
+from genbound.operations.operation import Experiment, lazy
 from genbound.operations.resources import Form
-
-
-def run(request: CertifyRequest, progress: Progress) -> CertifyResult:
-    from genbound.evaluation.certify.report import certify
-
-    return certify(request, progress)
 
 
 def _form(title: str, first: str, **example: object) -> Form:
@@ -43,7 +37,7 @@ operation = Experiment(
     result=CertifyResult,
     check=check,
     cost=cost,
-    run=run,
+    run=lazy("genbound.evaluation.certify.report:certify"),
     example={"losses": _LOSSES, "candidates": 3},
     forms=[
         _form("Held-out losses", "losses", losses=_LOSSES),

@@ -19,7 +19,7 @@ from genbound.numerics import kl_upper, round_up
 from genbound.numerics.compiling import compiled
 from genbound.numerics.notation import Floats, Indices
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import Figures
+from genbound.operations.formula import BoundValues
 from genbound.operations.operation import Progress
 
 # The prior's scale for the intercept is one of these, chosen after the fact and paid for.
@@ -70,7 +70,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearCertificate:
-    figures: Figures
+    figures: BoundValues
     train_error: float
     gibbs_error: float
     # The standard deviations to add to the weights and the intercept as given.

@@ -29,7 +29,7 @@ from genbound.evaluation.certify.schema import (
 )
 from genbound.numerics.notation import Floats, Indices
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import Figures, Premise
+from genbound.operations.formula import BoundValues, Premise
 from genbound.operations.operation import Progress
 from genbound.reports.quoting import quote, quote_confidence
 from genbound.results import Bound, Series
@@ -196,7 +196,9 @@ def _is_rounded(copy: Floats, weights: Floats) -> bool:
     return bool(copy.any()) and any(np.allclose(copy, each, 2**-7, underflow) for each in roundings)
 
 
-def _with_conditions(request: CertifyRequest, figures: Figures, repeats: Repeats) -> Figures:
+def _with_conditions(
+    request: CertifyRequest, figures: BoundValues, repeats: Repeats
+) -> BoundValues:
     checks, assumed = list(figures.checks), [*figures.assumed, repeats.premise]
     if request.features_learned:
         cure = "Fit the layer on rows that the features never saw, or certify on held-out rows."
@@ -215,7 +217,7 @@ def _with_conditions(request: CertifyRequest, figures: Figures, repeats: Repeats
     )
 
 
-def _without_noise(randomised: Figures) -> Figures:
+def _without_noise(randomised: BoundValues) -> BoundValues:
     """Where the model errs, symmetric noise leaves the error in place at least half the time."""
     value = min(1.0, 2 * randomised.value)
     return replace(randomised, value=value, quantity="risk of this model", alternatives=())

@@ -23,7 +23,7 @@ from genbound.evaluation.choose_threshold.search import (
 from genbound.evaluation.dependence import doubt_independence
 from genbound.evaluation.measures import about
 from genbound.evaluation.predictions import Columns
-from genbound.operations.formula import Figures, Premise
+from genbound.operations.formula import BoundValues, Premise
 from genbound.reports.quoting import quote_confidence
 from genbound.results import Series
 
@@ -66,7 +66,7 @@ def choose(request: ChooseThresholdRequest) -> ChooseThresholdResult:
     cure = doubt or _cure(request, rows, needed)
     clustered = rows.clusters is not None
     quantity = f"{_WORDS[request.metric]}{subject} at the threshold"
-    certificate = Figures(
+    certificate = BoundValues(
         value=target,
         quantity=f"{quantity}, with each cluster counted once" if clustered else quantity,
         trivial=0.0 if request.at_most is None else 1.0,

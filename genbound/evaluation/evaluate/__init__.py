@@ -1,14 +1,7 @@
 """`evaluate`: from a table of held-out predictions to certified metrics and a release decision."""
 
 from genbound.evaluation.evaluate.schema import EvaluateRequest, EvaluateResult, check, cost
-from genbound.operations.operation import Experiment, Progress
-
-
-def run(request: EvaluateRequest, progress: Progress) -> EvaluateResult:
-    from genbound.evaluation.evaluate.report import evaluate
-
-    return evaluate(request, progress)
-
+from genbound.operations.operation import Experiment, lazy
 
 operation = Experiment(
     name="evaluate",
@@ -29,7 +22,7 @@ operation = Experiment(
     result=EvaluateResult,
     check=check,
     cost=cost,
-    run=run,
+    run=lazy("genbound.evaluation.evaluate.report:evaluate"),
     main=(
         *("label", "prediction", "score", "positive_label"),
         *("baseline", "group", "cluster", "claims"),

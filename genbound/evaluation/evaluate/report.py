@@ -36,7 +36,7 @@ from genbound.evaluation.evaluate.schema import (
 )
 from genbound.evaluation.evaluate.summary import describe, doubts
 from genbound.evaluation.measures import OPPOSITE, Measure, about, meets
-from genbound.operations.formula import Check, Figures, Premise, finite_or_none
+from genbound.operations.formula import BoundValues, Check, Premise, finite_or_none
 from genbound.operations.operation import Progress
 from genbound.reports.quoting import Direction
 
@@ -179,7 +179,7 @@ class _Evaluation:
                 _ENOUGH_ROWS.check(math.isfinite(limit), "Add rows, or lower `quantile`.")
             )
         uses_all_parts = across is not None or key.metric.startswith("macro_")
-        figures = Figures(
+        figures = BoundValues(
             value=limit,
             quantity=self._quantity(key, claim, across),
             trivial=measure.possible.end(side),

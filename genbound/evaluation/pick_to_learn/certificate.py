@@ -16,7 +16,7 @@ from genbound.evaluation.pick_to_learn.schema import PickingCurve, PickingSettin
 from genbound.numerics import compression_risk, round_up
 from genbound.numerics.notation import Indices
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import Figures, Premise
+from genbound.operations.formula import BoundValues, Premise
 from genbound.operations.operation import Progress
 from genbound.reports.quoting import quote_confidence, quote_percent
 from genbound.results import Bound
@@ -90,7 +90,7 @@ class Certified(Generic[ModelT]):
     def _bound(self, assumed: tuple[Premise, ...]) -> Bound:
         sample = self.sample
         constant_error = 1 - np.bincount(sample.classes).max() / sample.size
-        return Figures(
+        return BoundValues(
             value=self.value,
             quantity="risk of this model: its chance of misclassifying a new row",
             trivial=constant_error,

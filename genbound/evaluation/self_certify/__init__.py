@@ -6,14 +6,7 @@ from genbound.evaluation.self_certify.schema import (
     check,
     cost,
 )
-from genbound.operations.operation import Experiment, Progress
-
-
-def run(request: SelfCertifyRequest, progress: Progress) -> SelfCertifyResult:
-    from genbound.evaluation.self_certify.training import self_certify
-
-    return self_certify(request, progress)
-
+from genbound.operations.operation import Experiment, lazy
 
 operation = Experiment(
     name="self-certify",
@@ -34,7 +27,7 @@ operation = Experiment(
     result=SelfCertifyResult,
     check=check,
     cost=cost,
-    run=run,
+    run=lazy("genbound.evaluation.self_certify.training:self_certify"),
     keep=True,
     main=("train", "learner", "positive_label", "image_shape", "noisy_labels"),
     example={"train": {"dataset": "digits"}},

@@ -1,9 +1,7 @@
 """`convex-simulation`: the paper's counter-examples, with the true gap beside each bound."""
 
-from collections.abc import Sequence
-
 from genbound.bounds.theory.inputs import CMI_PAPER
-from genbound.operations.operation import Experiment, Part, Progress, Sharded
+from genbound.operations.operation import Experiment, Sharded, lazy
 from genbound.papers.convex_simulation.schema import (
     ConvexSimulationRequest,
     ConvexSimulationResult,
@@ -11,19 +9,6 @@ from genbound.papers.convex_simulation.schema import (
     cost,
     plan,
 )
-
-
-def run_shard(request: ConvexSimulationRequest, trials: range, progress: Progress) -> Part:
-    from genbound.papers.convex_simulation.trials import simulate
-
-    return simulate(request, trials, progress)
-
-
-def merge(request: ConvexSimulationRequest, parts: Sequence[Part]) -> ConvexSimulationResult:
-    from genbound.papers.convex_simulation.report import report
-
-    return report(request, parts)
-
 
 operation = Experiment(
     name="convex-simulation",
@@ -43,6 +28,10 @@ operation = Experiment(
     result=ConvexSimulationResult,
     check=check,
     cost=cost,
-    run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
+    run=Sharded(
+        plan=plan,
+        run_shard=lazy("genbound.papers.convex_simulation.trials:simulate"),
+        merge=lazy("genbound.papers.convex_simulation.report:report"),
+    ),
     example={"problem": "linear", "n": [8, 16, 32, 64, 128], "trials": 200},
 )

@@ -16,7 +16,7 @@ from genbound.bounds.theory.scheme import scheme_cmi
 from genbound.numerics.monte_carlo import estimate, interval, join, linearised
 from genbound.numerics.notation import LN2, Floats
 from genbound.operations.catalogue import bound
-from genbound.operations.formula import Figures
+from genbound.operations.formula import BoundValues
 from genbound.operations.operation import Part
 from genbound.papers.convex_simulation.information import (
     decoding_floor,
@@ -136,7 +136,7 @@ class _Measurements:
         figure, ends = estimate(samples), interval(samples, self.request.delta)
         # No loss differs between two points by more than 2·L·R times its slope.
         trivial = 2 * self.request.scale * self.request.loss.slope
-        return Figures(
+        return BoundValues(
             estimated=True,
             value=max(figure.mean, 0.0),
             quantity=EXPECTED_GAP,

@@ -1,9 +1,7 @@
 """`recall-game`: how much of its training data a model gives away, raw and compressed."""
 
-from collections.abc import Sequence
-
 from genbound.bounds.theory.inputs import CMI_PAPER
-from genbound.operations.operation import Experiment, Part, Progress, Sharded
+from genbound.operations.operation import Experiment, Sharded, lazy
 from genbound.papers.recall_game.schema import (
     RecallGameRequest,
     RecallGameResult,
@@ -11,19 +9,6 @@ from genbound.papers.recall_game.schema import (
     cost,
     plan,
 )
-
-
-def run_shard(request: RecallGameRequest, trials: range, progress: Progress) -> Part:
-    from genbound.papers.recall_game.trials import play
-
-    return play(request, trials, progress)
-
-
-def merge(request: RecallGameRequest, parts: Sequence[Part]) -> RecallGameResult:
-    from genbound.papers.recall_game.report import report
-
-    return report(request, parts)
-
 
 operation = Experiment(
     name="recall-game",
@@ -44,6 +29,10 @@ operation = Experiment(
     result=RecallGameResult,
     check=check,
     cost=cost,
-    run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
+    run=Sharded(
+        plan=plan,
+        run_shard=lazy("genbound.papers.recall_game.trials:play"),
+        merge=lazy("genbound.papers.recall_game.report:report"),
+    ),
     example={"n": 100, "dimension": 460_000_000, "subspace": [2303, 1000, 300, 100], "trials": 600},
 )

@@ -11,7 +11,7 @@ from genbound.data.arrays import Array
 from genbound.numerics.monte_carlo import estimate, join
 from genbound.numerics.notation import Floats
 from genbound.operations.catalogue import bound
-from genbound.operations.formula import Figures, Other, Premise
+from genbound.operations.formula import AlternativeValue, BoundValues, Premise
 from genbound.operations.operation import Part
 from genbound.papers.subspace_train.lossy import LossyPlan, lossy_checks, plan_lossy
 from genbound.papers.subspace_train.schema import Epoch, Setup, SubspaceTrainResult
@@ -92,7 +92,7 @@ def _epoch(setup: Setup, lossy: LossyPlan | None, figures: Trials, index: int) -
 def _lossless(setup: Setup, last: Epoch, figures: Trials) -> Bound:
     low, high = last.published.interval or (math.nan, math.nan)
     error = last.published.standard_error
-    return Figures(
+    return BoundValues(
         **asdict(last.sharper),
         estimated=True,
         published=last.published.value,
@@ -111,7 +111,7 @@ def _lossless(setup: Setup, last: Epoch, figures: Trials) -> Bound:
     ).bound(f"{CMI_PAPER}, Theorem 10 with the loss spread of Corollary 1")
 
 
-def _worst_case(setup: Setup) -> list[Other]:
+def _worst_case(setup: Setup) -> list[AlternativeValue]:
     """The closed form. Its limit on gradients must hold for every row, not only those at hand."""
     request = setup.request
     longest = setup.gradient_bound if request.normalize else request.gradient_clip or math.inf
@@ -127,7 +127,7 @@ def _worst_case(setup: Setup) -> list[Other]:
         gradient_bound=longest,
     )
     note = "Certified without a run, from the largest possible gradient and the smallest batch."
-    return [] if closed.value is None else [Other("sgld", closed.value, note)]
+    return [] if closed.value is None else [AlternativeValue("sgld", closed.value, note)]
 
 
 def _lossy_figures(
@@ -149,7 +149,7 @@ def _lossy_figures(
 
 
 def _lossy(setup: Setup, lossy: LossyPlan | None, figures: Trials) -> Bound:
-    found = Figures(
+    found = BoundValues(
         value=math.nan,
         estimated=True,
         quantity=_quantity(setup),

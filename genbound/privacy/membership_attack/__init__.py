@@ -1,18 +1,12 @@
 """`membership-attack`: runs the known attacks on one model, with other models as references."""
 
-from genbound.operations.operation import Experiment, Progress
+from genbound.operations.operation import Experiment, lazy
 from genbound.privacy.membership_attack.schema import (
     MembershipAttackRequest,
     MembershipAttackResult,
     check,
     cost,
 )
-
-
-def run(request: MembershipAttackRequest, progress: Progress) -> MembershipAttackResult:
-    from genbound.privacy.membership_attack.report import report
-
-    return report(request, progress)
 
 
 def _example() -> dict[str, object]:
@@ -49,6 +43,6 @@ operation = Experiment(
     result=MembershipAttackResult,
     check=check,
     cost=cost,
-    run=run,
+    run=lazy("genbound.privacy.membership_attack.report:report"),
     example=_example(),
 )

@@ -13,7 +13,7 @@ from genbound.errors import InvalidInput
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
 from genbound.operations.catalogue import bound
-from genbound.operations.formula import Figures, Other
+from genbound.operations.formula import AlternativeValue, BoundValues
 from genbound.operations.operation import Progress, stage
 from genbound.privacy.epsilon import SOURCE, Design, epsilon
 from genbound.privacy.leak_test import Evidence, weigh, weigh_pairs
@@ -158,7 +158,9 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
         # The references' training sets then depend on the target's, which the theorem excludes.
         alone = _epsilon(target, target.loss_alone(), found["loss"]).value
         note = "Certified: the loss attack reads no reference."
-        figures = replace(figures, estimated=True, alternatives=[Other("loss", alone, note)])
+        figures = replace(
+            figures, estimated=True, alternatives=[AlternativeValue("loss", alone, note)]
+        )
     privacy = figures.bound(SOURCE)
     margins = target.margins()
     risk = None if margins is None else ndtr(margins)
@@ -202,7 +204,7 @@ def _strongest(found: dict[str, Evidence], recommended: str, delta: float) -> tu
     return quoted, paid[quoted]
 
 
-def _epsilon(target: Target, scores: Floats, evidence: Evidence) -> Figures:
+def _epsilon(target: Target, scores: Floats, evidence: Evidence) -> BoundValues:
     request, is_member = target.request, target.is_member
     if request.paired:
         # A pair's two records share one coin, so they get one guess.

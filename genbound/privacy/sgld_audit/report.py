@@ -13,7 +13,7 @@ from genbound.errors import InvalidInput
 from genbound.numerics import round_up
 from genbound.numerics.monte_carlo import estimate
 from genbound.operations.catalogue import find_bound
-from genbound.operations.formula import Figures, Other, Premise
+from genbound.operations.formula import AlternativeValue, BoundValues, Premise
 from genbound.operations.operation import Progress
 from genbound.privacy.gap_bound import information_bound, spread_bound
 from genbound.privacy.sgld_audit.schema import (
@@ -70,7 +70,7 @@ def report(request: SgldAuditRequest, progress: Progress) -> SgldAuditResult:
     )
 
 
-def _theorem(request: SgldAuditRequest) -> Figures:
+def _theorem(request: SgldAuditRequest) -> BoundValues:
     """The bound's conditions, without its value."""
     noise = request.noise or request.noise_multiplier
     assert noise is not None
@@ -82,7 +82,7 @@ def _theorem(request: SgldAuditRequest) -> Figures:
     noisy = _NOISY.check(
         extent(noise)[0] >= 1 / LARGEST, "Add noise at every step, or use `supersample-audit`."
     )
-    return Figures(
+    return BoundValues(
         value=math.nan,
         quantity=EXPECTED_GAP,
         trivial=request.loss_bound,
@@ -91,13 +91,13 @@ def _theorem(request: SgldAuditRequest) -> Figures:
     )
 
 
-def _without_bound(theorem: Figures, runs: int | None = None) -> SgldAuditResult:
+def _without_bound(theorem: BoundValues, runs: int | None = None) -> SgldAuditResult:
     missing = theorem.bound(SOURCE)
     return SgldAuditResult(summary=missing.summary, warnings=[], bound=missing, runs=runs)
 
 
 def _from_one_run(
-    request: SgldAuditRequest, ledger: Ledger, theorem: Figures, warnings: list[str]
+    request: SgldAuditRequest, ledger: Ledger, theorem: BoundValues, warnings: list[str]
 ) -> SgldAuditResult:
     """The expectation over runs lies inside the root, so one run's own gradients bound nothing."""
     if request.gradient_bound is None:
@@ -131,7 +131,7 @@ def _worst_case(request: SgldAuditRequest, ledger: Ledger) -> float:
     return float(round_up(request.loss_bound * root_rate(capped(ledger.worst_information))))
 
 
-def _estimated(request: SgldAuditRequest, ledger: Ledger, theorem: Figures) -> Figures:
+def _estimated(request: SgldAuditRequest, ledger: Ledger, theorem: BoundValues) -> BoundValues:
     nats, scale = ledger.information, request.loss_bound
     published = found = information_bound(nats, request.delta)
     terms = {"information": nats.mean()}
@@ -161,15 +161,15 @@ def _loss_spread(request: SgldAuditRequest, losses: np.ndarray, runs: int) -> np
     return spread
 
 
-def _alternatives(request: SgldAuditRequest, ledger: Ledger) -> list[Other]:
+def _alternatives(request: SgldAuditRequest, ledger: Ledger) -> list[AlternativeValue]:
     found = []
     if request.gradient_bound is not None:
         note = "Certified for the first run's schedule, whatever the gradients."
-        found.append(Other("sgld", _worst_case(request, ledger), note))
+        found.append(AlternativeValue("sgld", _worst_case(request, ledger), note))
     if ledger.visited.min() < request.n:
         diluted = information_bound(ledger.revealed[:, -1] / request.n, 0.5, request.loss_bound)
         note = "Theorem 10 over all n pairs: right if the pairs not logged were never trained on."
-        found.append(Other("all-pairs", diluted.value, note))
+        found.append(AlternativeValue("all-pairs", diluted.value, note))
     return found
 
 

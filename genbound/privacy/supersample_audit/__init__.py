@@ -1,8 +1,6 @@
 """`supersample-audit`: information bounds and memorization from a table of losses and masks."""
 
-from collections.abc import Sequence
-
-from genbound.operations.operation import Experiment, Part, Progress, Sharded
+from genbound.operations.operation import Experiment, Sharded, lazy
 from genbound.privacy.supersample_audit.schema import (
     SupersampleAuditRequest,
     SupersampleAuditResult,
@@ -10,18 +8,6 @@ from genbound.privacy.supersample_audit.schema import (
     cost,
     plan,
 )
-
-
-def run_shard(request: SupersampleAuditRequest, pairs: range, progress: Progress) -> Part:
-    from genbound.privacy.supersample_audit.tally import tally
-
-    return tally(request, pairs, progress)
-
-
-def merge(request: SupersampleAuditRequest, parts: Sequence[Part]) -> SupersampleAuditResult:
-    from genbound.privacy.supersample_audit.report import report
-
-    return report(request, parts)
 
 
 def _example() -> dict[str, object]:
@@ -56,6 +42,10 @@ operation = Experiment(
     result=SupersampleAuditResult,
     check=check,
     cost=cost,
-    run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
+    run=Sharded(
+        plan=plan,
+        run_shard=lazy("genbound.privacy.supersample_audit.tally:tally"),
+        merge=lazy("genbound.privacy.supersample_audit.report:report"),
+    ),
     example=_example(),
 )

@@ -14,7 +14,7 @@ from genbound.bounds.theory.information import EXPECTED_GAP
 from genbound.numerics import Values, kl_lower, kl_upper, round_up
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import LN2, Floats
-from genbound.operations.formula import Check, Figures, Other, Premise
+from genbound.operations.formula import AlternativeValue, BoundValues, Check, Premise
 from genbound.operations.operation import Part
 from genbound.privacy.supersample import FEWEST_RUNS, table_information
 from genbound.privacy.supersample_audit import tally
@@ -214,16 +214,18 @@ def supersample_bounds(request: SupersampleAuditRequest, sums: Part) -> dict[str
     if found["loss-difference"].applies:
         note = "mean √(2·E[ΔLᵢ²]·I(ΔLᵢ; Jᵢ)): a pair whose two losses agree costs nothing."
         tighter = each().with_spread.mean() * request.loss_bound
-        found["loss-difference"].alternatives = [Other("with-loss-spread", tighter, note)]
+        found["loss-difference"].alternatives = [
+            AlternativeValue("with-loss-spread", tighter, note)
+        ]
     return {name: figures.bound(_SOURCES[name]) for name, figures in found.items()}
 
 
 def _figures(
     request: SupersampleAuditRequest, sums: Part, checks: list[Check], read: Callable[[], Reading]
-) -> Figures:
+) -> BoundValues:
     layout, scale = request.layout, request.loss_bound
     scope = " on this supersample, over random masks" if layout.supersamples == 1 else ""
-    figures = Figures(
+    figures = BoundValues(
         value=math.nan,
         quantity=EXPECTED_GAP + scope,
         trivial=scale,

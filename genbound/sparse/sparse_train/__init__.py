@@ -1,19 +1,12 @@
 """`sparse-train`: task-driven dictionary learning, with a certificate from held-out samples."""
 
-from genbound.operations.operation import Experiment, Progress
+from genbound.operations.operation import Experiment, lazy
 from genbound.sparse.sparse_train.schema import (
     SparseTrainRequest,
     SparseTrainResult,
     check,
     cost,
 )
-
-
-def run(request: SparseTrainRequest, progress: Progress) -> SparseTrainResult:
-    from genbound.sparse.sparse_train.training import train_and_certify
-
-    return train_and_certify(request, progress)
-
 
 operation = Experiment(
     name="sparse-train",
@@ -35,7 +28,7 @@ operation = Experiment(
     result=SparseTrainResult,
     check=check,
     cost=cost,
-    run=run,
+    run=lazy("genbound.sparse.sparse_train.training:train_and_certify"),
     keep=True,
     example={"train": {"dataset": "digits"}, "positive_label": 4, "atoms": 32, "l1": 0.1},
 )

@@ -11,7 +11,7 @@ from genbound.bounds.premises.held_out import HELD_OUT, MEAN_SOURCE, held_out_fi
 from genbound.bounds.theory.inputs import IID
 from genbound.data.classes import list_labels
 from genbound.numerics.notation import Floats
-from genbound.operations.formula import Figures, Other, Premise
+from genbound.operations.formula import AlternativeValue, BoundValues, Premise
 from genbound.reports.quoting import quote, quote_confidence, quote_percent
 from genbound.results import Bound
 from genbound.sparse.model import Predictor, Task
@@ -52,7 +52,7 @@ def certify(
     """
     worst, charged = loss_bound or 1.0, repeats.charged
 
-    def limit(scored: Floats) -> Figures:
+    def limit(scored: Floats) -> BoundValues:
         capped = np.r_[np.minimum(scored, worst), np.full(incomplete, worst)]
         return held_out_figures(capped, worst, delta, candidates)
 
@@ -60,10 +60,12 @@ def certify(
     alternatives = list(figures.alternatives)
     if charged.any():
         note = "Holds only if the repeats are independent draws, as with a few discrete features."
-        alternatives = [Other("repeats-scored", limit(losses).value, note)]
+        alternatives = [AlternativeValue("repeats-scored", limit(losses).value, note)]
     if charged.any() and not charged.all():
         note = "Holds only if the repeats are copies, and the other rows are independent draws."
-        alternatives.append(Other("repeats-dropped", limit(losses[~charged]).value, note))
+        alternatives.append(
+            AlternativeValue("repeats-dropped", limit(losses[~charged]).value, note)
+        )
     quantity = "risk of this model: its chance of misclassifying a new sample"
     if loss_bound is not None:
         quantity = f"risk of this model: its mean squared error, each capped at {loss_bound:.6g}"
