@@ -5,17 +5,28 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from genbound.reports.display import Displayed
 from genbound.reports.quoting import quote, quote_confidence
 
 
 class Answer(BaseModel):
-    """Holds no unknown field, NaN or infinity."""
+    """The base of all that an operation returns. It holds no unknown field, NaN or infinity."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
 
 
+class Reported(Answer):
+    """An answer that a notebook shows as its report."""
+
+    def _repr_html_(self) -> str:
+        from genbound.reports.report import report_of
+
+        assert isinstance(self, Bound | Result)
+        return report_of(self).html("report-body.html")
+
+
 class Condition(Answer):
+    """A premise of a theorem, and whether it was checked or only assumed."""
+
     name: str
     statement: str
     checked: bool = Field(description="True if checked on the request, false if assumed.")
@@ -31,7 +42,9 @@ class Alternative(Answer):
     note: str | None = None
 
 
-class Bound(Answer, Displayed):
+class Bound(Reported):
+    """A limit on some quantity, with what it rests on."""
+
     # So that a Bound can be read back, `summary` and all.
     model_config = ConfigDict(extra="ignore")
 
@@ -101,6 +114,8 @@ class Estimate(Answer):
 
 
 class Series(Answer):
+    """One curve, or one set of points, in a plot."""
+
     label: str
     x: list[float]
     y: list[float | None]
@@ -148,7 +163,7 @@ class Plot(Answer):
     )
 
 
-class Result(Answer, Displayed):
+class Result(Reported):
     """The base of every experiment's result."""
 
     summary: str = Field(description="The verdict in plain words.")

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from genbound.numerics import kl_upper
 from genbound.numerics.monte_carlo import estimate, interval
 from genbound.numerics.notation import LN2
+from genbound.reports.rounding import Interval
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class GapBound:
 
     value: float
     standard_error: float | None
-    interval: list[float] | None
+    interval: Interval | None
 
     def plus(self, term: float) -> "GapBound":
         ends = self.interval and [end + term for end in self.interval]

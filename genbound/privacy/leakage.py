@@ -11,6 +11,7 @@ from genbound.privacy.epsilon import Design, neighbours
 from genbound.privacy.leak_test import Evidence
 from genbound.privacy.roc import Roc
 from genbound.reports.quoting import quote, quote_confidence, quote_percent
+from genbound.reports.rounding import UpperLimit
 from genbound.results import Bound, Plot, Series
 
 FalsePositiveRates = Annotated[
@@ -25,7 +26,9 @@ USUAL_RATES = [0.001, 0.01, 0.1]
 
 class LeakageResult(Roc, AuditResult):
     leaks: bool = Field(description="True only if significant at `delta`. False proves nothing.")
-    p_value: float = Field(description="Corrected for every attack, threshold and direction tried.")
+    p_value: UpperLimit = Field(
+        description="Corrected for every attack, threshold and direction tried."
+    )
     epsilon: Bound = Field(description="A lower bound on the ε of differential privacy.")
 
     def curves(self) -> Sequence[Series]:

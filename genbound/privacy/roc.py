@@ -13,14 +13,15 @@ from pydantic import Field
 
 from genbound.numerics import clopper_pearson_lower, clopper_pearson_upper, kl_lower, kl_upper
 from genbound.numerics.notation import Floats, Indices
+from genbound.reports.rounding import Exact, Interval
 from genbound.results import Answer, Series
 
 
 class OperatingPoint(Answer):
     false_positive_rate: float = Field(description="The most that is allowed.")
     true_positive_rate: float = Field(description="The best that any threshold within it shows.")
-    interval: list[float] = Field(description="For the true rate, at confidence 1 − `delta`.")
-    threshold: float | None = Field(
+    interval: Interval = Field(description="For the true rate, at confidence 1 − `delta`.")
+    threshold: Exact | None = Field(
         description="Scores strictly beyond it are called members; null if it is infinite."
     )
     nonmembers_needed: int | None = Field(
@@ -30,7 +31,7 @@ class OperatingPoint(Answer):
 
 class Roc(Answer):
     auc: float = Field(description="The chance that a member outscores a non-member; 0.5 is blind.")
-    auc_interval: list[float] = Field(
+    auc_interval: Interval = Field(
         description="At confidence 1 − `delta`, for any scores. That makes it wide: it can hold "
         "0.5 although the sharper test behind `leaks` finds a leak."
     )

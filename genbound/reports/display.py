@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
-from genbound.reports.quoting import Direction, quote
+from genbound.reports.quoting import quote
+from genbound.reports.rounding import Rounding, figure_text, kinds_of_part
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -19,16 +20,14 @@ Json: TypeAlias = Mapping[str, Any]
 
 # Pass this as `context` to `model_dump`, and every array appears as a few words.
 IN_BRIEF = "in brief"
-_MOST_ENTRIES = 6
-_MOST_ROWS, _MOST_COLUMNS = 500, 12
-_MOST_TURNED_RECORDS, _TURNED_TOGETHER = 20, 4
-# Fields that hold one end of an interval. People quote them, so they are rounded outward.
-_ENDS: dict[str, Direction] = {"lower": "lower", "low": "lower", "upper": "upper", "high": "upper"}
-# Rounded, these would state another rule or claim than the one that was certified.
-_EXACT = ("threshold", "at_least", "at_most", "confidence")
+_MAX_ENTRIES = 6
+_MAX_ROWS, _MAX_COLUMNS = 500, 12
+_MAX_TURNED_RECORDS, _TURNED_TOGETHER = 20, 4
 
 
 class Grid(NamedTuple):
+    """A table of texts, and how many rows it leaves out."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -36,7 +35,9 @@ class Grid(NamedTuple):
 
 
 @dataclass
-class Layout:
+class AnswerLayout:
+    """The parts of an answer, sorted by how they are shown."""
+
     summary: str
     passed: bool | None
     bounds: dict[str, Json] = field(default_factory=dict)
@@ -56,20 +57,20 @@ class Layout:
             for name, child in value.items():
                 self.place(f"{path}.{name}", child)
         else:
-            self.figures[path] = cell(path, value)
+            self.figures[path] = cell(value)
 
     def _place_records(self, path: str, records: Sequence[Json]) -> None:
         if _is_curve(records[0]) or _is_condition(records[0]):
             return
-        rows = [dict(_flattened(record)) for record in records[:_MOST_ROWS]]
+        rows = [dict(_flattened(record)) for record in records[:_MAX_ROWS]]
         names = dict.fromkeys(name for row in rows for name in row)
         header = [name for name in names if any(row.get(name) for row in rows)]
         cells = [[row.get(name, "") for name in header] for row in rows]
-        if len(header) <= _MOST_COLUMNS:
+        if len(header) <= _MAX_COLUMNS:
             self.grids.append(Grid(path, header, cells, len(records) - len(cells)))
             return
         # A wider table fits no page, so it is turned on its side, a few records at a time.
-        cells = cells[:_MOST_TURNED_RECORDS]
+        cells = cells[:_MAX_TURNED_RECORDS]
         for start in range(0, len(cells), _TURNED_TOGETHER):
             stop = start + _TURNED_TOGETHER
             first, *others = map(list, zip(header, *cells[start:stop], strict=True))
@@ -77,9 +78,11 @@ class Layout:
             self.grids.append(Grid(path, first, others, omitted))
 
 
-def lay_out(answer: Json) -> Layout:
+def lay_out(answer: Json, model: type[BaseModel] | None = None) -> AnswerLayout:
+    """Arrange an answer for display. Without its `model`, every figure keeps all its digits."""
+    answer = _with_figures_as_text(answer, (model,))
     conditions = {(each["statement"], each["holds"]): each for each in _conditions(answer)}
-    layout = Layout(
+    layout = AnswerLayout(
         answer.get("summary") or "", answer.get("passed"), conditions=[*conditions.values()]
     )
     if is_bound(answer):
@@ -90,6 +93,25 @@ def lay_out(answer: Json) -> Layout:
         if name not in ("summary", "passed", "warnings"):
             layout.place(name, value)
     return layout
+
+
+def _with_figures_as_text(value: Any, kinds: tuple[Any, ...]) -> Any:
+    if isinstance(value, float):
+        return figure_text(value, kinds)
+    if isinstance(value, list):
+        if Rounding.OUTWARD in kinds and len(value) == 2:
+            return f"{quote(value[0], 'lower')} to {quote(value[1], 'upper')}"
+        if value and not isinstance(value[0], Mapping):
+            # Only the first entries of a list of numbers are shown.
+            shown = [_with_figures_as_text(each, kinds) for each in value[:_MAX_ENTRIES]]
+            return shown + value[_MAX_ENTRIES:]
+        return [_with_figures_as_text(each, kinds) for each in value]
+    if not isinstance(value, Mapping) or is_bound(value) or _is_estimate(value):
+        return value
+    return {
+        name: _with_figures_as_text(child, kinds_of_part(kinds, name))
+        for name, child in value.items()
+    }
 
 
 def _has(value: Any, *names: str) -> bool:
@@ -135,7 +157,7 @@ def _flattened(record: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
         elif _is_record(value):
             yield from _flattened(value, f"{prefix}{name}.")
         elif not _records(value):
-            yield prefix + name, cell(name, value)
+            yield prefix + name, cell(value)
 
 
 def _conditions(value: Any) -> Iterator[Json]:
@@ -149,28 +171,21 @@ def _conditions(value: Any) -> Iterator[Json]:
             yield from _conditions(child)
 
 
-def cell(path: str, value: Any) -> str:
-    """One value in a few characters. Its name tells whether it must be rounded outward."""
-    name = path.rpartition(".")[2]
+def cell(value: Any) -> str:
+    """One value in a few characters."""
     if is_bound(value):
         return _limit(value)
     if _is_estimate(value):
         error = value["standard_error"]
         return f"{value['mean']:.4g}" + ("" if error is None else f" ± {error:.2g}")
     if isinstance(value, Mapping):
-        return " ".join(cell(name, each) for each in value.values() if each is not None)
+        return " ".join(cell(each) for each in value.values() if each is not None)
     if isinstance(value, list):
-        if name.endswith("interval") and len(value) == 2 and None not in value:
-            return f"{quote(value[0], 'lower')} to {quote(value[1], 'upper')}"
-        more = [f"… ({len(value):,} in all)"] if len(value) > _MOST_ENTRIES else []
-        return ", ".join([*(cell(name, each) for each in value[:_MOST_ENTRIES]), *more])
+        more = [f"… ({len(value):,} in all)"] if len(value) > _MAX_ENTRIES else []
+        return ", ".join([*(cell(each) for each in value[:_MAX_ENTRIES]), *more])
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if not isinstance(value, float):
-        return "none" if value is None else str(value)
-    if name in _ENDS:
-        return quote(value, _ENDS[name])
-    return repr(value) if name in _EXACT else f"{value:.4g}"
+    return "none" if value is None else str(value)
 
 
 def _limit(bound: Json) -> str:
@@ -216,5 +231,5 @@ class Displayed(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     def _repr_html_(self) -> str:
-        layout = lay_out(self.model_dump(mode="json", context=IN_BRIEF))
+        layout = lay_out(self.model_dump(mode="json", context=IN_BRIEF), type(self))
         return template("answer.html").render(layout=layout, pictures=[], assumptions=[])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from genbound import plotting
 from genbound.bounds.sweeps.plot import plot_bound
 from genbound.operations import catalogue
-from genbound.operations.operation import Operation
+from genbound.operations.operation import Experiment, Operation
 from genbound.reports.display import IN_BRIEF, Json, lay_out, template
 from genbound.results import Bound, Plot, Result
 
@@ -30,6 +30,8 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """An answer with its plots, its request and its origin."""
+
     answer: Json
     plots: Sequence[Plot] = ()
     operation: Operation[Any] | None = None
@@ -41,14 +43,18 @@ class Report:
     job: str | None = None
     finished: datetime | None = None
 
-    def html(self) -> str:
-        layout, operation = lay_out(self.answer), self.operation
+    def html(self, page: str = "report.html") -> str:
+        """The whole file; or, with "report-body.html", what goes inside another page."""
+        operation = self.operation
+        layout = lay_out(
+            self.answer, operation.result if isinstance(operation, Experiment) else None
+        )
         stated = {condition["statement"] for condition in layout.conditions}
         # A Bound lists the assumptions of its own form of request; the declaration has them all.
         declared = operation.assumptions if operation and "" not in layout.bounds else ()
         fields = dict(_fields({**self.request, **self._defaults()}))
         inputs = {path: self._input(value) for path, value in fields.items() if _is_data(value)}
-        return template("report.html").render(
+        return template(page).render(
             title=operation.title if operation else "Report",
             outdated=operation and self.version != operation.version,
             layout=layout,
@@ -91,6 +97,7 @@ class Report:
 
 
 def picture(plot: Plot) -> dict[str, str]:
+    """A plot as the templates take it: its title, and a URL that holds the drawing."""
     encoded = base64.b64encode(plotting.render(plot, "svg")).decode()
     return {"title": plot.title, "url": f"data:image/svg+xml;base64,{encoded}"}
 
@@ -129,14 +136,19 @@ def _bound_report(bound: Bound) -> Report:
     )
 
 
-def report(answer: Bound | Result) -> str:
-    """The report of what `bound`, `run` or a client returned, as the text of an HTML file."""
+def report_of(answer: Bound | Result) -> Report:
+    """The report of an answer that is at hand, without the request behind it."""
     if isinstance(answer, Bound):
-        return _bound_report(answer).html()
+        return _bound_report(answer)
     fields = answer.model_dump(mode="json", context=IN_BRIEF)
     experiments = map(catalogue.find_experiment, catalogue.names("experiments"))
     operation = next((each for each in experiments if each.result is type(answer)), None)
     version = operation.version if operation else None
     return Report(
         answer=fields, plots=[*answer.plots().values()], operation=operation, version=version
-    ).html()
+    )
+
+
+def report(answer: Bound | Result) -> str:
+    """The report of what `bound`, `run` or a client returned, as the text of an HTML file."""
+    return report_of(answer).html()

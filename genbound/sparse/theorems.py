@@ -20,6 +20,7 @@ from genbound.operations.catalogue import find_bound
 from genbound.operations.formula import BoundValues, Check, Premise
 from genbound.operations.operation import Progress, no_progress, stage
 from genbound.reports.quoting import quote
+from genbound.reports.rounding import LowerLimit
 from genbound.results import Bound
 from genbound.sparse.model import LONGEST_UNIT_ROW, SparseModel
 from genbound.sparse.training.targets import Targets
@@ -44,9 +45,9 @@ class TheoremReport(Model):
 
     bound: Bound = Field(description="On the risk less `train_loss`, at the training sample size.")
     sparsity: int | None = Field(None, description="The best s; null if the model is not covered.")
-    margin: float | None = Field(None, description="A lower bound on the s-margin.")
-    incoherence: float | None = Field(None, description="A certified lower bound on μ_s.")
-    incoherence_2s: float | None = Field(None, description="The same for μ_2s, in Theorem 4.")
+    margin: LowerLimit | None = Field(None, description="A lower bound on the s-margin.")
+    incoherence: LowerLimit | None = Field(None, description="A certified lower bound on μ_s.")
+    incoherence_2s: LowerLimit | None = Field(None, description="The same for μ_2s, in Theorem 4.")
     train_loss: float | None = Field(
         None, description="The mean ramp loss, or capped squared error, of the training samples."
     )

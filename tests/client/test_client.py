@@ -13,7 +13,7 @@ from genbound.errors import Conflict, NotFound, NumericalError, Unavailable
 from genbound.operations.catalogue import find_experiment
 from tests import jobs
 from tests.cluster import free_port, until
-from tests.reports.test_display import Page
+from tests.pages import Page
 from tests.sparse.solver.optimality import random_problem
 
 

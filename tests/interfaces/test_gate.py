@@ -13,7 +13,7 @@ from scipy.stats import beta
 
 from genbound_service.cli import main
 from tests.cluster import COMMAND, clean_environment
-from tests.reports.test_display import Page
+from tests.pages import Page
 
 EVALUATE = "evaluate test.csv --label truth --prediction guess"
 # 95 of 100 frauds are found, so a recall of 0.8977 is certified.

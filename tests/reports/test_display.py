@@ -1,41 +1,76 @@
+import re
 from decimal import Decimal
-from html.parser import HTMLParser
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 import genbound
-from genbound.reports.display import cell, lay_out
+from genbound.operations.catalogue import find_experiment, names
+from genbound.reports.display import lay_out
 from genbound.reports.report import Report, Source
+from genbound.reports.rounding import (
+    Exact,
+    Interval,
+    LowerLimit,
+    Rounding,
+    UpperLimit,
+    kinds_of_part,
+)
+from genbound.results import Bound, Series
+from tests.pages import Page
 
 MARKUP = "<script>alert(1)</script>`<b onclick=x>`"
 
 
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.addresses, self.text = set(), [], ""
-        self.feed(html)
+class Figures(BaseModel):
+    span: Interval | None = None
+    floor: LowerLimit = 0.0
+    ceilings: dict[str, list[UpperLimit]] = {}
+    rule: Exact | None = None
+    # A name says nothing about rounding.
+    low: float = 0.0
 
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-        assert not any(name.startswith("on") for name, _ in attributes)
 
-    def handle_data(self, data):
-        self.text += data
+class Nested(BaseModel):
+    best: Figures
+
+
+def shown(**figures):
+    return lay_out({"best": figures}, Nested).figures
 
 
 @given(st.floats(-1e6, 1e6), st.floats(-1e6, 1e6))
-def test_the_ends_of_an_interval_are_rounded_outward(low, high):
-    shown = map(Decimal, cell("auc_interval", [low, high]).split(" to "))
-    assert next(shown) == Decimal(cell("lower", low)) <= Decimal(repr(low))
-    assert next(shown) == Decimal(cell("upper", high)) >= Decimal(repr(high))
+def test_limits_are_rounded_outward_by_their_types(low, high):
+    texts = shown(span=[low, high], floor=low, ceilings={"a": [high]})
+    start, end = map(Decimal, texts["best.span"].split(" to "))
+    assert start == Decimal(texts["best.floor"]) <= Decimal(repr(low))
+    assert end == Decimal(texts["best.ceilings.a"]) >= Decimal(repr(high))
 
 
-def test_a_threshold_keeps_every_digit():
-    assert float(cell("best.threshold", 0.123456789012)) == 0.123456789012
+def test_a_rule_and_a_field_of_another_release_keep_every_digit():
+    number = 0.123456789012
+    texts = shown(rule=number, removed_since=number, low=number)
+    assert list(map(float, texts.values())) == [number, number, 0.1235]
+
+
+@pytest.mark.parametrize("name", names("experiments"))
+def test_no_result_rounds_to_nearest_what_it_calls_a_limit(name):
+    def faults(kinds):
+        for model in kinds:
+            if isinstance(model, type) and issubclass(model, BaseModel):
+                if model in (Bound, Series):
+                    continue
+                for field in model.model_fields:
+                    parts = kinds_of_part((model,), field)
+                    marked = any(isinstance(part, Rounding) for part in parts)
+                    called_so = re.search("(^|_)(low|high|lower|upper|interval|threshold)$", field)
+                    if called_so and float in parts and not marked:
+                        yield f"{model.__name__}.{field}"
+                    yield from faults(parts)
+
+    assert not list(faults([find_experiment(name).result]))
 
 
 def test_records_become_tables_and_their_bounds_conditions_are_gathered():

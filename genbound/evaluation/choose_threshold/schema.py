@@ -14,6 +14,7 @@ from genbound.evaluation.dependence import IndependentRows
 from genbound.evaluation.predictions import ColumnName, Columns, column_field
 from genbound.fields import Count, Delta, Model, Real
 from genbound.operations.operation import Cost
+from genbound.reports.rounding import Exact
 from genbound.results import Bound, Plot, Series
 
 Target = Annotated[Real, Field(ge=1e-9, le=1 - 1e-9)]
@@ -60,7 +61,7 @@ class ChooseThresholdRequest(Model):
 
 
 class ChooseThresholdResult(AuditResult):
-    threshold: float | None = Field(
+    threshold: Exact | None = Field(
         description="A row is positive, or answered, if its score is at least this. Null if no "
         "threshold is certified."
     )

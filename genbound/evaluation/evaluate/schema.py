@@ -17,6 +17,7 @@ from genbound.evaluation.dependence import IndependentRows
 from genbound.evaluation.predictions import ColumnName, Columns, column_field
 from genbound.fields import Count, Delta, Model, Real
 from genbound.operations.operation import Cost
+from genbound.reports.rounding import Exact, LowerLimit, Rounding, UpperLimit
 from genbound.results import Bound, Condition, Plot, Series
 
 Task = Literal["classification", "regression"]
@@ -127,8 +128,8 @@ class Subject(Model):
 
 
 class Claim(Subject):
-    at_least: Real | None = None
-    at_most: Real | None = None
+    at_least: Annotated[Real, Rounding.NEVER] | None = None
+    at_most: Annotated[Real, Rounding.NEVER] | None = None
 
     @model_validator(mode="after")
     def _has_one_side(self) -> Self:
@@ -218,8 +219,10 @@ class EvaluateRequest(Model):
 
 class MetricInterval(Subject):
     estimate: float | None = Field(description="Its value on these rows.")
-    low: float | None
-    high: float | None = Field(description="Null also where too few rows leave a quantile open.")
+    low: LowerLimit | None
+    high: UpperLimit | None = Field(
+        description="Null also where too few rows leave a quantile open."
+    )
     n: int = Field(description="The rows, or clusters, behind it. Of several parts, the fewest.")
     status: Literal["certified", "estimated", "not_applicable"] = Field(
         description="`not_applicable` if no row counts towards it. `estimated` if repeated ids or "
@@ -233,8 +236,10 @@ class ClaimAnswer(Claim):
     )
     estimate: float | None = Field(description="The metric's value on these rows.")
     bound: Bound = Field(description="The limit on the side that was asked for.")
-    low: float | None = Field(description="With `high`: each holds with probability 1 − δ, alone.")
-    high: float | None
+    low: LowerLimit | None = Field(
+        description="With `high`: each holds with probability 1 − δ, alone."
+    )
+    high: UpperLimit | None
     rows_needed: int | None = Field(
         description="If undecided, about how many rows like these, in all, would decide it."
     )
@@ -244,7 +249,7 @@ class EvaluateResult(AuditResult):
     passed: bool | None = Field(description="Whether every claim holds; null without claims.")
     claims: list[ClaimAnswer] = Field(description="In the request's order.")
     metrics: list[MetricInterval] = Field(description="The certified intervals hold together.")
-    confidence: float = Field(description="The chance that they do.")
+    confidence: Exact = Field(description="The chance that they do.")
     task: Task | None = Field(description="Null if there is only a `loss`.")
     n: int = Field(description="The rows that were scored.")
     clusters: int | None = Field(description="How many clusters they form.")

@@ -10,6 +10,7 @@ from genbound.bounds.premises.held_out import PADDING_TEXTS
 from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model
+from genbound.reports.rounding import UpperLimit
 from genbound.results import Bound, Plot, Result, Series
 
 
@@ -51,7 +52,7 @@ class PickingCurve(Model):
 
     trained_on: list[int] = Field(description="The rows picked so far.")
     wrong: list[int] = Field(description="The other rows that were misclassified.")
-    upper: list[float] = Field(description="The certificate, had the run stopped here.")
+    upper: list[UpperLimit] = Field(description="The certificate, had the run stopped here.")
 
 
 class PickingResult(Result):

@@ -13,6 +13,7 @@ from genbound.operations.operation import Cost
 from genbound.papers.convex_simulation.learners import Loss
 from genbound.papers.distributions import DistributionRequest, or_single
 from genbound.privacy.scheme import Length, Scheme, Subspace
+from genbound.reports.rounding import UpperLimit
 from genbound.results import Bound, Estimate, Plot, Result, Series
 
 Size = Annotated[Count, Field(le=10**6)]
@@ -122,7 +123,7 @@ class RawInformation(Model):
 
     floor: Estimate = Field(description="A lower limit, from guessing J by the losses (Fano).")
     enumerated: Estimate | None = Field(description="From all 2ⁿ choices of J; null at large n.")
-    ceiling: float = Field(description="n·ln 2.")
+    ceiling: UpperLimit = Field(description="n·ln 2.")
 
 
 class CompressedInformation(Model):
@@ -130,7 +131,7 @@ class CompressedInformation(Model):
 
     enumerated: Estimate | None = Field(description="From all 2ⁿ choices of J; null at large n.")
     max_entropy: Estimate = Field(description="An upper limit, from the variance of Ŵ over J.")
-    ceiling: float = Field(description="K, which holds for every learner.")
+    ceiling: UpperLimit = Field(description="K, which holds for every learner.")
     per_sample: Estimate = Field(
         description="I(Ŵ; Jᵢ), averaged over i; at large n, a limit on it."
     )

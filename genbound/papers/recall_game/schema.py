@@ -12,6 +12,7 @@ from genbound.numerics.monte_carlo import trial_shards
 from genbound.operations.operation import Cost
 from genbound.papers.distributions import DistributionRequest, or_single
 from genbound.privacy.scheme import Length, Scheme, Subspace
+from genbound.reports.rounding import Exact, UpperLimit
 from genbound.results import Bound, Estimate, Plot, Result, Series
 
 # The most entries of a streamed Θ, and of its trials' Ŵ, that are held at once.
@@ -96,7 +97,7 @@ class Attack(Model):
     risk: Estimate = Field(description="The population risk, −⟨model, E z⟩.")
     norm: Estimate = Field(description="‖w‖, or ‖ΘŴ‖.")
     zeroed: Estimate = Field(description="The share of trials in which the clip zeroed Θᵀw.")
-    threshold: float = Field(description="A point is flagged if ⟨model, z − E z⟩ exceeds this.")
+    threshold: Exact = Field(description="A point is flagged if ⟨model, z − E z⟩ exceeds this.")
     recall: Estimate = Field(description="The share of members flagged.")
     false_positive_rate: Estimate = Field(description="The share of ghosts flagged.")
     traces: Trace = Field(description="The (m, q, ξ) reached.")
@@ -105,7 +106,7 @@ class Attack(Model):
         description="Whether some member is flagged more often than some ghost, so that q > ξ, "
         "by a one-sided sign test at level 0.05."
     )
-    cmi: float = Field(description="A limit on the model's CMI, in nats: n·ln 2, or K.")
+    cmi: UpperLimit = Field(description="A limit on the model's CMI, in nats: n·ln 2, or K.")
     tracing_limit: Bound | None = Field(
         description="The largest q of any ξ-sound adversary at this m; null if m is 0."
     )

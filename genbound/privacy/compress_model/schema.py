@@ -13,6 +13,7 @@ from genbound.operations.operation import Cost
 from genbound.privacy.compress_model.diagnostics import Diagnostics, check_linear
 from genbound.privacy.compress_model.release import Release
 from genbound.privacy.scheme import ENTRY_SECONDS
+from genbound.reports.rounding import UpperLimit
 from genbound.results import Bound, Condition, Result
 
 
@@ -66,7 +67,7 @@ class Privacy(Model):
     holds: bool = Field(description="False for a reproducible draw, whose noise is no secret.")
     statement: str
     conditions: list[Condition] = Field(description="What the claim rests on.")
-    cmi: float | None = Field(description="The most nats that all `releases` reveal together.")
+    cmi: UpperLimit | None = Field(description="The most nats that all `releases` reveal together.")
     membership: Bound | None = Field(
         description="The limit on any attack's recall, averaged over members. It needs `n` or "
         "`train`."

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from genbound.fields import Model
+from genbound.reports.rounding import LowerLimit, UpperLimit
 
 Method: TypeAlias = Literal["dimension", "trivial", "eigenvalue", "gershgorin", "dual", "search"]
 
@@ -14,8 +15,8 @@ class Incoherence(Model):
     """lower ≤ μ_s ≤ upper, where μ_s is the least squared singular value of any s atoms."""
 
     sparsity: int = Field(description="The s of μ_s.")
-    lower: float = Field(description="Certified. The only end that may enter a bound.")
-    upper: float = Field(description="The squared least singular value of `subset`.")
+    lower: LowerLimit = Field(description="Certified. The only end that may enter a bound.")
+    upper: UpperLimit = Field(description="The squared least singular value of `subset`.")
     subset: list[int] = Field(description="The atoms that attain `upper`, counted from 0.")
     exact: bool = Field(description="Whether the two ends differ by rounding alone.")
     method: Method = Field(

@@ -135,7 +135,7 @@ def evaluate(
         typed |= {f"claims.{i}": f"--require {text!r}" for i, text in enumerate(require)}
         faults = (f"{_as_typed(each.field, typed)}: {each.message}" for each in error.faults)
         raise click.ClickException(output.printable("; ".join(faults))) from None
-    output.show(answer := run.answer(whole=as_json), as_json)
+    output.show(answer := run.answer(whole=as_json), as_json, "evaluate")
     if report:
         output.save(report, run.report().encode(), force)
     exit_by_result(answer, None)

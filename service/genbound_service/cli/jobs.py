@@ -30,7 +30,9 @@ def _show_job(client: "Client", job: "AnyJob", wait: bool, as_json: bool) -> "An
         click.echo(f"\nThe job goes on. To stop it: genbound cancel {job.id}", err=True)
         sys.exit(130)
     outline = {"job": job.id, "state": _state(job), "plots": job.plots}
-    output.show(output.dump(job) if as_json else (job.result or {}) | outline, as_json)
+    output.show(
+        output.dump(job) if as_json else (job.result or {}) | outline, as_json, job.experiment
+    )
     if job.state in ("failed", "cancelled"):
         cause = job.error.detail if job.error else "it was cancelled"
         raise click.ClickException(output.printable(f"the job has no result: {cause}"))
@@ -93,7 +95,7 @@ def run(
         here = LocalRun(name, fields, options.pairs(reading))
         result, write_report = here.answer(whole=as_json), here.report
         as_job = {"experiment": name, "state": "succeeded", "result": result}
-        output.show(as_job if as_json else result, as_json)
+        output.show(as_job if as_json else result, as_json, name)
         if save:
             here.save_arrays(save, force)
     else:

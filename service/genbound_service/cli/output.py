@@ -21,7 +21,7 @@ NO_ANSWER = 3
 # A gate stays shut: a claim fails or is undecided, or a bound misses its target.
 NOT_PASSED = 4
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 
 
 def printable(text: str) -> str:
@@ -56,20 +56,24 @@ def print_json(answer: Any) -> None:
     click.echo(json.dumps(answer, indent=2))
 
 
-def show(answer: Mapping[str, Any], as_json: bool) -> None:
+def show(answer: Mapping[str, Any], as_json: bool, experiment: str | None = None) -> None:
+    """Print an answer. The result of an `experiment` has its figures rounded as their types say."""
     try:
-        (print_json if as_json else _show_text)(answer)
+        print_json(answer) if as_json else _show_text(answer, experiment)
     except BrokenPipeError:
         # A reader such as `head` has seen enough. The report and the exit code are still due.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _show_text(answer: Mapping[str, Any]) -> None:
+def _show_text(answer: Mapping[str, Any], experiment: str | None) -> None:
+    from genbound.operations.catalogue import find_experiment, names
     from genbound.reports.display import bound_details, lay_out, standing
 
-    layout = lay_out(answer)
+    is_known = experiment in names("experiments")
+    layout = lay_out(answer, find_experiment(experiment).result if is_known else None)
     if layout.summary:
-        paragraph(layout.summary, bold=True)
+        for place, line in enumerate(layout.summary.split("\n")):
+            paragraph(line, bold=place == 0)
         click.echo()
     for grid in layout.grids:
         _show_grid(grid)
@@ -82,7 +86,7 @@ def _show_text(answer: Mapping[str, Any]) -> None:
 
 
 def _show_grid(grid: "Grid") -> None:
-    shown = grid.rows[:_MOST_ROWS]
+    shown = grid.rows[:_MAX_ROWS]
     paragraph(grid.title, bold=True)
     table([grid.header, *shown])
     if more := len(grid.rows) + grid.omitted - len(shown):
