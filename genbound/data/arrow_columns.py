@@ -1,6 +1,14 @@
-"""Makes a Frame of any table: each column gets one of a few Arrow types, and is described."""
+"""Gives each column of a table one of a few Arrow types, whichever file or library it came from.
 
-from collections.abc import Callable, Mapping, Sequence
+The types are int64, float32 and float64, bool, coded text, equally long lists of numbers, lists of
+text, and null for anything else. A missing cell is null. Text stays text, even if it spells
+numbers: `as_numbers` gives those to whoever asks for them.
+"""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -10,50 +18,80 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from genbound.data.array_info import LONGEST_LABEL, MOST_LABELS, plain
-from genbound.data.frames import (
-    COUNTS_ROWS,
-    ID_NAME,
-    ColumnInfo,
-    ColumnType,
-    Frame,
-    column_of_matrix,
-    distinct_names,
-    quoted,
-)
+from genbound.data.array_info import MOST_LABELS, plain
+from genbound.data.column_facts import describe_column
+from genbound.data.column_info import MAX_NAME_LENGTH, ColumnInfo
+from genbound.data.frames import distinct_names, quoted
 
-RowNumber = Callable[[int], int]
-
-_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+# What pandas and readr call a row index that has no name of its own.
+UNNAMED_INDEX = re.compile(r"|Unnamed: .*|__index_level_\d+__|\.\.\.1")
+# No format has a class of these names. The second is how Weka writes a missing label.
+_NO_WORDS = ["", "1:?"]
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_TYPES: dict[str, ColumnType] = {
-    "int64": "integer",
-    "bool": "boolean",
-    "dictionary": "text",
-    "fixed_size_list": "list",
-    "null": "other",
-}
+_WRITTEN_LIST = r"(?s)^\[.*\]$"
 
 
-def frame_of(table: Any) -> Frame:
-    """Of a pandas, Polars or Arrow table, or of lists by name. Raises ValueError."""
-    if isinstance(table, Mapping) or hasattr(table, "iloc"):
-        pairs = [(str(name), arrow_column(values)) for name, values in table.items()]
-    else:
-        whole = pa.table(table)
-        pairs = list(zip(whole.column_names, whole.columns, strict=True))
+def typed_table(table: Any) -> tuple[Any, list[ColumnInfo]]:
+    """A pandas, Polars or Arrow table, or lists by name, as standard columns and their facts.
+
+    Raises ValueError if it is no table.
+    """
+    given, index = _columns_and_index(table)
+    kept = [(name, cells) for name, cells in given if not (name in index and _is_unnamed(name))]
+    pairs = [(name, standard(cells)) for name, cells in flattened(kept)]
     lengths = {len(cells): name for name, cells in pairs}
     if len(lengths) > 1:
         sizes = ", ".join(f"{quoted(name)} has {n:,}" for n, name in islice(lengths.items(), 5))
         raise ValueError(f"the columns differ in length ({sizes}); give each a value for every row")
     if not any(lengths):
         raise ValueError("is empty; give at least one column and one row")
-    names = distinct_names([name for name, _ in pairs])
-    cells = {name: standard(column) for name, (_, column) in zip(names, pairs, strict=True)}
-    infos = {
-        name: describe_column(name, column, lambda row: row + 1) for name, column in cells.items()
-    }
-    return Frame(infos, next(iter(lengths)), cells.__getitem__, origin=id(table))
+    names, columns = checked_names([name for name, _ in pairs]), [cells for _, cells in pairs]
+    infos = [
+        describe_column(name, cells).model_copy(update={"is_index": name in index})
+        for name, cells in zip(names, columns, strict=True)
+    ]
+    return pa.table(columns, names), infos
+
+
+def _columns_and_index(table: Any) -> tuple[list[tuple[str, Any]], list[str]]:
+    if not isinstance(table, Mapping) and not hasattr(table, "iloc"):
+        whole = pa.table(table)
+        return list(zip(whole.column_names, whole.columns, strict=True)), pandas_index(whole)
+    levels = table.index.names if hasattr(table, "iloc") else []
+    index = [name for name in levels if name is not None and name not in table]
+    pairs = [*((name, table.index.get_level_values(name)) for name in index), *table.items()]
+    return [(str(name), arrow_column(values)) for name, values in pairs], list(map(str, index))
+
+
+def _is_unnamed(name: str) -> bool:
+    return bool(UNNAMED_INDEX.fullmatch(name))
+
+
+def pandas_index(table: Any) -> list[str]:
+    """The columns of an Arrow table that were the index of the pandas table that it came from."""
+    facts = json.loads((table.schema.metadata or {}).get(b"pandas", "{}"))
+    return [name for name in facts.get("index_columns", []) if isinstance(name, str)]
+
+
+def checked_names(names: list[str]) -> list[str]:
+    """Distinct names for columns. Raises ValueError for one too long for a request to give."""
+    names = distinct_names(names)
+    if len(longest := max(names, key=len)) > MAX_NAME_LENGTH:
+        raise ValueError(
+            f"the name of column {quoted(longest)} has over {MAX_NAME_LENGTH} characters; "
+            "shorten it"
+        )
+    return names
+
+
+def flattened(columns: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """The columns, with each field of a record as a column of its own, under its dotted path."""
+    for name, cells in columns:
+        if pa.types.is_struct(cells.type) and cells.type.num_fields:
+            paths = [f"{name}.{field.name}" for field in cells.type]
+            yield from flattened(zip(paths, cells.flatten(), strict=True))
+        else:
+            yield name, cells
 
 
 def packed(columns: Mapping[str, Any]) -> Any:
@@ -71,13 +109,16 @@ def unpacked(content: NDArray[np.uint8]) -> dict[str, Any]:
 
 
 def arrow_column(values: Any) -> Any:
+    """A list, an array or a series as an Arrow array. Cells of mixed types become text."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise ValueError('give {"dataset": id}, or a list of values under each column\'s name')
     if hasattr(values, "to_arrow"):
         return values.to_arrow()
-    if not isinstance(values, list | tuple | np.ma.MaskedArray) and not hasattr(values, "iloc"):
+    if hasattr(values, "isna"):
+        values = _plain_series(values)
+    elif not isinstance(values, list | tuple | np.ma.MaskedArray):
         values = plain(values)
     if getattr(values, "ndim", 1) == 2:
         flat, width = arrow_column(values.ravel()), values.shape[1]
@@ -92,6 +133,18 @@ def arrow_column(values: Any) -> Any:
         return pa.array([str(value) for value in values], mask=np.array(gaps, bool))
 
 
+def _plain_series(series: Any) -> Any:
+    """Arrow knows no sparse series, and would hold the bins of `pandas.cut` as pairs of numbers."""
+    if hasattr(series, "sparse"):
+        return series.sparse.to_dense()
+    kind = getattr(series, "dtype", None)
+    if str(getattr(getattr(kind, "categories", None), "dtype", kind)).startswith(
+        ("interval", "period")
+    ):
+        return series.astype("category").map(str, na_action="ignore")
+    return series
+
+
 def _plain_cell(cell: Any) -> Any:
     """Arrow knows no tensors, and would read the values under a mask."""
     if isinstance(cell, np.ndarray):
@@ -100,46 +153,76 @@ def _plain_cell(cell: Any) -> Any:
 
 
 def standard(cells: Any) -> Any:
-    """As integers, floats, booleans, coded text or lists of one length; anything else as nulls."""
-    if isinstance(cells, pa.ChunkedArray):
-        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    if pa.types.is_dictionary(cells.type):
-        return spread(_simple(cells.dictionary), cells.indices)
-    cells = _simple(cells)
-    return _coded(cells) if cells.type == pa.string() else cells
+    """An Arrow column as one array, of one of the types that this module lists."""
+    if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
+        cells = coded(cells)
+    cells = _one_array(cells)
+    if not pa.types.is_dictionary(cells.type):
+        cells = _simple(cells)
+        return standard(cells) if cells.type == pa.string() else cells
+    words = _simple(cells.dictionary)
+    if words.type != pa.string():
+        return standard(words.take(cells.indices))
+    text = spread(without(words, _NO_WORDS), cells.indices)
+    lists = _written_lists(text.dictionary)
+    return text if lists is None else _lists(lists.take(text.indices))
 
 
-def _coded(text: Any) -> Any:
-    """As a dictionary array of the words in use, so that a check need not read every row.
+def _one_array(cells: Any) -> Any:
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+
+
+def coded(text: Any) -> Any:
+    """Text as a dictionary array, so that a check reads its words and not every row.
 
     Ids would gain nothing for the cost of hashing them, so each is taken for a new word.
     """
     if len(text[: 2 * MOST_LABELS].unique()) <= MOST_LABELS or text.null_count:
-        return text.dictionary_encode()
-    return pa.DictionaryArray.from_arrays(np.arange(len(text), dtype=np.int32), text, safe=False)
+        return _one_array(text.dictionary_encode())
+    rows = np.arange(len(text), dtype=np.int32)
+    return pa.DictionaryArray.from_arrays(rows, _one_array(text), safe=False)
 
 
 def spread(words: Any, indices: Any) -> Any:
-    """The standard column that has these words at these indices. Some may be equal, or null."""
-    if words.type != pa.string() or len(words) > MOST_LABELS:
-        return standard(words.take(indices))
-    used = indices.unique().drop_null()
-    distinct = words.take(used).dictionary_encode()
-    if not distinct.dictionary.equals(words):
-        indices = distinct.indices.take(pc.index_in(indices, used))
-    return pa.DictionaryArray.from_arrays(indices.cast(pa.int32()), distinct.dictionary, safe=False)
+    """Coded text that has these words at these indices. Some may be equal, unused or null."""
+    if len(words) > MOST_LABELS:
+        in_order = len(words) == len(indices) and not words.null_count and not indices.null_count
+        if in_order and (np.diff(indices.to_numpy()) == 1).all():
+            return pa.DictionaryArray.from_arrays(indices.cast(pa.int32()), words, safe=False)
+        return coded(words.take(indices))
+    # Most columns show all their words in their first rows.
+    used = indices[: 20 * MOST_LABELS].unique().drop_null()
+    used = used if len(used) == len(words) else indices.unique().drop_null()
+    if len(used) < len(words) or words.null_count or len(words.unique()) < len(words):
+        distinct = words.take(used).dictionary_encode()
+        words, indices = distinct.dictionary, distinct.indices.take(pc.index_in(indices, used))
+    return pa.DictionaryArray.from_arrays(indices.cast(pa.int32()), words, safe=False)
+
+
+def without(words: Any, gaps: Iterable[str]) -> Any:
+    """The words, with null for each of the `gaps`."""
+    # Measuring ids is much quicker than looking them up.
+    if (pc.min(pc.binary_length(words)).as_py() or 0) > max(map(len, gaps)):
+        return words
+    found = pc.is_in(words, pa.array(sorted(gaps)))
+    return pc.if_else(found, None, words) if found.true_count else words
 
 
 def _simple(cells: Any) -> Any:
     kind = cells.type
     if isinstance(kind, pa.FixedShapeTensorType):
-        return _equal_lists(cells.storage)
+        return _lists(cells.storage)
+    if isinstance(kind, _LISTS):
+        return _lists(cells)
     if pa.types.is_null(kind):
         return cells.cast(pa.float64())
     if pa.types.is_decimal(kind):
         # Arrow's own cast is not correctly rounded, but its parser is.
-        whole = kind.scale == 0 and kind.precision < 16
-        return cells.cast(pa.string()).cast(pa.int64() if whole else pa.float64())
+        text = cells.cast(pa.string())
+        numbers = text.cast(pa.float64())
+        return text if loses_digits(text, numbers) else whole_if_all_are(numbers)
     if pa.types.is_floating(kind):
         cells = cells.cast(pa.float32()) if kind == pa.float16() else cells
         gaps = np.isnan(cells.to_numpy(zero_copy_only=False))
@@ -148,125 +231,80 @@ def _simple(cells: Any) -> Any:
         low, high = (each.as_py() or 0 for each in pc.min_max(cells).values())
         # Longer integers are ids, which would lose digits as floats.
         return cells.cast(pa.int64() if max(-low, high) <= 2**53 else pa.string())
-    if isinstance(kind, _LISTS):
-        return _equal_lists(cells)
     with suppress(pa.ArrowException):
         return cells if pa.types.is_boolean(kind) else cells.cast(pa.string())
     return pa.nulls(len(cells))
 
 
+def loses_digits(words: Any, numbers: Any) -> bool:
+    """Whether two different words are one of these numbers, or one is an id too long for it."""
+    large = words.filter(pc.greater_equal(pc.abs(numbers), 2.0**53))
+    if len(large) and not pc.match_substring_regex(large, r"^[-+]?\d+(\.0*)?$").false_count:
+        return True
+    # Sorting numbers is much quicker than hashing words, and often shows that none repeats.
+    ordered = np.sort(numbers.drop_null().to_numpy())
+    repeats = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+    return repeats > 0 and len(ordered) - repeats < pc.count_distinct(words).as_py()
+
+
+def as_numbers(cells: Any) -> Any:
+    """The numbers that a column of text spells. A column of another type stays as it is."""
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    return pc.utf8_trim_whitespace(cells.dictionary).cast(pa.float64()).take(cells.indices)
+
+
 def whole_if_all_are(numbers: Any) -> Any:
+    """Floats as integers, if that changes none of them."""
     with suppress(pa.ArrowInvalid):
-        if pa.types.is_floating(numbers.type) and (pc.max(pc.abs(numbers)).as_py() or 0) <= 2**53:
-            return numbers.cast(pa.int64())
+        if pa.types.is_floating(numbers.type):
+            # Most fractions show at once, and Arrow would go through the whole column.
+            numbers[:100].cast(pa.int64())
+            if (pc.max(pc.abs(numbers)).as_py() or 0) <= 2**53:
+                return numbers.cast(pa.int64())
     return numbers
 
 
-def _equal_lists(cells: Any) -> Any:
-    """Lists of numbers, of one length. One that lacks an entry is a missing cell."""
-    lengths = pc.list_value_length(cells).drop_null().unique().to_pylist()
-    entries = standard(cells.flatten())
-    if len(lengths) != 1 or not lengths[0] or _type(entries) in ("text", "list", "other"):
+def _written_lists(words: Any) -> Any:
+    """The lists that all the words spell, as Python, JSON or numpy print them; or else None."""
+    for some in (words[:1], words):
+        if not len(some) or pc.match_substring_regex(some, _WRITTEN_LIST).false_count:
+            return None
+    inner = pc.utf8_trim(pc.utf8_slice_codeunits(words, 1, -1), " \n")
+    entries = pc.split_pattern_regex(pc.if_else(pc.equal(inner, ""), None, inner), r"\s*,\s*|\s+")
+    with suppress(pa.ArrowInvalid):
+        return entries.cast(pa.list_(pa.float64())).fill_null([])
+    with suppress(pa.ArrowException, ValueError, TypeError, SyntaxError, RecursionError):
+        # numpy puts no commas between words, which Python would then join.
+        separated = pc.replace_substring_regex(words, r"'\s+'", "', '").to_pylist()
+        return pa.array(list(map(ast.literal_eval, separated)))
+    return None
+
+
+def _lists(cells: Any) -> Any:
+    """Equally long lists of numbers, where one that lacks an entry is missing; or lists of text."""
+    lengths = pc.list_value_length(cells)
+    widths, entries = lengths.drop_null().unique().to_pylist(), cells.flatten()
+    entries = _simple(entries.dictionary_decode() if hasattr(entries, "dictionary") else entries)
+    if pa.types.is_nested(entries.type) or pa.types.is_null(entries.type):
         return pa.nulls(len(cells))
+    if len(widths) != 1 or not widths[0] or entries.type == pa.string():
+        starts = np.cumsum(np.append(0, lengths.fill_null(0)), dtype=np.int32)
+        return pa.ListArray.from_arrays(starts, entries.cast(pa.string()), mask=cells.is_null())
     entries = entries if pa.types.is_floating(entries.type) else entries.cast(pa.float64())
-    lists = pa.FixedSizeListArray.from_arrays(entries, lengths[0])
+    lists = pa.FixedSizeListArray.from_arrays(entries, widths[0])
     if not cells.null_count and not entries.null_count:
         return lists
     present = cells.is_valid().to_numpy(zero_copy_only=False)
     places = np.cumsum(present) - 1
-    filled = entries.is_valid().to_numpy(zero_copy_only=False).reshape(-1, lengths[0]).all(axis=1)
+    filled = entries.is_valid().to_numpy(zero_copy_only=False).reshape(-1, widths[0]).all(axis=1)
     return lists.take(pa.array(places, mask=~(present & filled[places])))
 
 
-def _type(cells: Any) -> ColumnType:
-    return _TYPES.get(str(cells.type).partition("<")[0], "number")
+def frame_of(table: Any) -> Any:
+    """A table in memory as a Frame."""
+    from genbound.data.frames import Frame
 
-
-def first_true(flags: Any) -> int:
-    return int(flags.fill_null(False).to_numpy(zero_copy_only=False).argmax())
-
-
-def first_with(text: Any, word: str) -> int:
-    """The first row of coded text that holds this word, or −1."""
-    return int(text.indices.index(text.dictionary.index(word).as_py()).as_py())
-
-
-def describe_matrix(
-    names: Sequence[str], matrix: NDArray[Any], row_number: RowNumber
-) -> list[ColumnInfo]:
-    """Of columns that are held side by side. Reading them one by one would miss the cache."""
-    finite, whole = np.ones(len(names), bool), np.ones(len(names), bool)
-    step = max(1, (1 << 16) // max(1, len(names)))
-    for block in (matrix[row : row + step] for row in range(0, len(matrix) if names else 0, step)):
-        if not (flags := np.isfinite(block)).all():
-            finite &= flags.all(axis=0)
-        if whole.any():
-            part = block if whole.all() else block[:, whole]
-            odd = part > np.floor(part)
-            if odd.any() or not -(2**53) < part.min() <= part.max() < 2**53:
-                whole[whole] = ~(odd | (np.abs(part) >= 2**53)).any(axis=0)
-    infos = []
-    for place, name in enumerate(names):
-        kind: ColumnType = "integer" if whole[place] else "number"
-        info = ColumnInfo(name=name, type=kind, like_id=_like_id(name, matrix[:, place]))
-        if not finite[place]:
-            info = describe_column(name, column_of_matrix(matrix, place, info), row_number)
-        infos.append(info)
-    return infos
-
-
-def _like_id(name: str, values: NDArray[Any]) -> str | None:
-    if ID_NAME.fullmatch(name):
-        return "is named like an id"
-    # Fewer rows may count up by chance. A column with a name gets more benefit of the doubt.
-    enough = len(values) >= (5 if name.isdecimal() else 10)
-    spans = enough and values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
-    return COUNTS_ROWS if spans and (np.diff(values) == 1).all() else None
-
-
-def describe_column(name: str, cells: Any, row_number: RowNumber) -> ColumnInfo:
-    """`row_number` gives the number under which the user finds a row."""
-    kind = _type(cells)
-    facts: dict[str, Any] = {"name": name, "type": kind}
-    if kind == "other":
-        cause = "holds neither numbers, text nor equally long lists of numbers"
-        return ColumnInfo(**facts, not_numbers=cause, not_labels=cause)
-    if cells.null_count:
-        first = row_number(first_true(cells.is_null()))
-        facts |= {"missing": cells.null_count, "first_missing": first}
-    if kind == "text" and len(cells.dictionary):
-        facts |= _text_faults(cells, row_number)
-    if kind == "list":
-        facts |= {"width": cells.type.list_size, "not_labels": "holds lists"}
-        if (infinite := pc.is_inf(cells.flatten())).true_count:
-            row = pc.indices_nonzero(cells.is_valid())[first_true(infinite) // facts["width"]]
-            facts["first_infinite"] = row_number(row.as_py())
-    if kind in ("integer", "number"):
-        facts["like_id"] = _like_id(name, values := cells.to_numpy(zero_copy_only=False))
-        if (infinite := np.isinf(values)).any():
-            facts["first_infinite"] = row_number(int(infinite.argmax()))
-    return ColumnInfo(**facts)
-
-
-def non_numbers(words: Any, number: str = _NUMBER) -> Any:
-    """The words that do not match the pattern of a number. Most text shows at once that none do."""
-    if not pc.match_substring_regex(words[:MOST_LABELS], number).true_count:
-        return words
-    return words.filter(pc.invert(pc.match_substring_regex(words, number)))
-
-
-def _text_faults(text: Any, row_number: RowNumber) -> dict[str, str]:
-    words = text.dictionary
-    example = (non_numbers(words) or words)[0].as_py()
-    row = row_number(first_with(text, example))
-    faults = {"not_numbers": f"holds text, such as {quoted(example)} in row {row}"}
-    # Bytes are much quicker to count than characters, and are never fewer.
-    lengths = pc.binary_length(words)
-    lengths = pc.utf8_length(words) if pc.max(lengths).as_py() > 32 else lengths
-    if (long := pc.greater(lengths, LONGEST_LABEL)).true_count:
-        row = row_number(first_true(long.take(text.indices)))
-        faults["not_labels"] = f"has over the {LONGEST_LABEL} characters of a label in row {row}"
-    # numpy makes every label as wide as the longest.
-    elif 4 * pc.max(lengths).as_py() * len(text) > 2**30:
-        faults["not_labels"] = "has too many long texts to serve as labels; number them"
-    return faults
+    cells, infos = typed_table(table)
+    columns = {info.name: info for info in infos}
+    return Frame(columns, len(cells), lambda name: cells[name].chunk(0), origin=id(table))

@@ -2,51 +2,15 @@
 
 import math
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field
 
 from genbound.data.array_info import ArrayInfo
-from genbound.data.frames import ColumnInfo, Frame
-from genbound.fields import Model
+from genbound.data.column_info import ColumnInfo
+from genbound.data.frames import Frame
+from genbound.data.reading import Reading
 from genbound.reports.display import Displayed
-
-Compression = Literal["gzip", "bzip2", "xz", "zip"]
-
-
-class Reading(Model):
-    """How a file was read. What does not apply to its format is null."""
-
-    format: Literal[
-        "npy",
-        "npz",
-        "sparse-npz",
-        "table",
-        "parquet",
-        "libsvm",
-        "excel",
-        "json",
-        "feather",
-        "arff",
-        "matrix-market",
-        "matlab",
-    ]
-    compression: Compression | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    thousands: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = Field(None, description="Lines passed over at the top of the file.")
-    skip_footer: int | None = Field(None, description="Rows left out at the end of the file.")
-    label: str | None = Field(None, description="The column that became `y`.")
-    columns: list[str] | None = Field(
-        None, description="The names of the columns of `x`, up to the first 1,000."
-    )
-    dropped: list[str] = Field(default_factory=list, description="Columns that were left out.")
-    first_index: int | None = Field(None, description="LIBSVM: the index of the first column.")
-    notes: list[str] = Field(default_factory=list, description="Every other decision, in words.")
 
 
 class DatasetInfo(Displayed):

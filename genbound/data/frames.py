@@ -11,39 +11,19 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import accumulate
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from genbound.data.array_info import ArrayInfo, Categories, Values
+from genbound.data.column_info import COUNTS_ROWS, ColumnInfo, ColumnType
 from genbound.errors import InvalidInput
-from genbound.fields import Model
 
 Loader = Callable[[str], Values]
-ColumnType = Literal["integer", "number", "boolean", "text", "list", "other"]
 LABEL_NAMES = frozenset(["label", "labels", "target", "class", "y"])
-ID_NAME = re.compile(
-    r"(?i:id|idx|index|#|no\.?|nr\.?|row|row[ _]?(number|num|no|id)|unnamed: \d+|.*[ _.-]id)"
-    r"|.*[a-z]I[dD]"
-)
-COUNTS_ROWS = "counts the rows"
 COLUMN_CURE = "no row is left out, so mend the table or name another column"
 _MOST_LISTED = 50
-
-
-class ColumnInfo(Model):
-    name: str
-    type: ColumnType = Field(description="A `list` holds equally many numbers in each row.")
-    missing: int = Field(0, description="How many of its cells have no value.")
-    first_missing: int | None = Field(None, description="The row of the first, counted from 1.")
-    first_infinite: int | None = Field(None, description="The row of its first infinity.")
-    width: int | None = Field(None, description="The length of a `list`.")
-    is_index: bool = Field(False, description="A row index, which is used only if it is named.")
-    like_id: str | None = Field(None, description="Why it is a feature only if it is named.")
-    not_numbers: str | None = Field(None, description="Why it cannot serve as numbers.")
-    not_labels: str | None = Field(None, description="Why it cannot serve as labels.")
 
 
 def quoted(text: str) -> str:
@@ -64,7 +44,7 @@ def folded(text: str) -> str:
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     """A column without a name gets its position. Equal names become `a#1` and `a#2`."""
-    names = [name[:200] or str(position) for position, name in enumerate(names)]
+    names = [name or str(position) for position, name in enumerate(names)]
     counts, seen = Counter(names), Counter[str]()
     for position, name in enumerate(names):
         if counts[name] > 1:
@@ -201,12 +181,14 @@ class Frame:
 
     def matrix(self, names: Sequence[str]) -> NDArray[Any]:
         """Columns of numbers side by side, in C order: as float32 if all are, else as float64."""
-        parts = [_numbers(self.load(name), self.columns[name]) for name in names]
+        parts = [self.numbers(name) for name in names]
         single = all(part.dtype == np.float32 for part in parts)
         return _side_by_side(parts, np.float32 if single else np.float64)
 
     def numbers(self, name: str) -> NDArray[Any]:
-        return _numbers(self.load(name), self.columns[name])
+        from genbound.data.arrow_columns import as_numbers
+
+        return _numbers(as_numbers(self.held(name)), self.columns[name])
 
     def categories(self, name: str) -> Categories:
         """A text column's sorted classes, and each row's place among them."""
@@ -359,6 +341,8 @@ def _hashed_parts(cells: Any, info: ColumnInfo) -> list[Any]:
 
     parts = [np.packbits(cells.is_valid().to_numpy(zero_copy_only=False))] if info.missing else []
     cells = cells.drop_null()
+    if info.type == "list" and info.width is None:
+        return [*parts, repr(cells.to_pylist()).encode()]
     if info.type == "text":
         _, offsets, text = pa.concat_arrays([cells]).buffers()
         ends = np.frombuffer(offsets, np.int32, len(cells) + 1)

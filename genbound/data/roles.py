@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from genbound.data.choices import Wanted, check_unnamed_mask, offered_columns
-from genbound.data.frames import ID_NAME, Frame, folded, listed, quoted
+from genbound.data.column_info import ID_NAME
+from genbound.data.frames import Frame, folded, listed, quoted
 from genbound.errors import InvalidInput
 
 # The fields whose columns each field's must match by name. The first that has names decides.

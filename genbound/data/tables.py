@@ -9,7 +9,8 @@ from pydantic_core import core_schema
 from genbound.data.array_info import ArrayInfo
 from genbound.data.arrays import Array, Kind
 from genbound.data.choices import TableReference, Wanted
-from genbound.data.frames import COLUMN_CURE, ColumnInfo, Frame, Loader, quoted, refuse
+from genbound.data.column_info import ColumnInfo
+from genbound.data.frames import COLUMN_CURE, Frame, Loader, quoted, refuse
 from genbound.data.referable import BY_CONTENT, Referable, as_frame, is_table
 from genbound.errors import InvalidInput
 from genbound.reports.display import IN_BRIEF

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
-from genbound.data.frames import ID_NAME, quoted
+from genbound.data.column_info import ID_NAME
+from genbound.data.frames import quoted
 from genbound.evaluation.predictions import Columns
 from genbound.numerics.notation import Indices
 

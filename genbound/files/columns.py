@@ -13,16 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from genbound.data.array_info import MOST_LABELS, Values
-from genbound.data.arrow_columns import (
-    RowNumber,
-    describe_column,
-    describe_matrix,
-    first_with,
-    non_numbers,
-    spread,
-)
-from genbound.data.descriptions import Reading
+from genbound.data.arrow_columns import spread, whole_if_all_are
+from genbound.data.column_facts import RowNumber, describe_column, first_with, non_numbers
 from genbound.data.frames import Frame, distinct_names, folded, labels_by_name, listed, quoted
+from genbound.data.reading import Reading
 from genbound.errors import InvalidInput, TooLarge
 from genbound.files.notation import MISSING, Notation
 from genbound.files.text import ENCODING_CURE, UNDECODED
@@ -180,20 +174,30 @@ def table_upload(
             limits.check_arrays(size + 4 * longest * frame.rows)
         arrays["y"] = frame.labels(frame.label)
     columns = (frame.feature_names(features) or [])[:_MOST_REPORTED] or None
-    facts = reading | roles.report() | {"columns": columns, "notes": notes[:100]}
+    facts = (
+        reading
+        | roles.report()
+        | {
+            "unlabelled": options.unlabelled or None,
+            "label": frame.label,
+            "columns": columns,
+            "notes": notes[:100],
+        }
+    )
     return Upload(arrays, Reading(**facts), frame, features)
 
 
 def _frame(
     cells: Cells, roles: Roles, names: dict[int, str], options: ReadOptions, notes: list[str]
 ) -> Frame:
-    in_matrix = [names[column] for column in cells.in_matrix]
-    infos = {each.name: each for each in describe_matrix(in_matrix, cells.matrix, cells.row_number)}
+    infos: dict[str, Any] = {}
+    parts = (pa.array(part, from_pandas=True) for part in cells.matrix.T)
+    given = cells.columns | dict(zip(cells.in_matrix, map(whole_if_all_are, parts), strict=True))
     arrays, indexes = {}, set(roles.dropped)
     for column, name in names.items():
         facts: dict[str, Any] = {}
         if name not in infos:
-            arrays[name] = cells.columns[column]
+            arrays[name] = given[column]
             infos[name] = describe_column(name, arrays[name], cells.row_number)
         if infos[name].type == "text":
             arrays[name], facts = _checked_text(name, arrays[name], cells, options, notes)
@@ -204,14 +208,13 @@ def _frame(
         elif roles.columns.names and not roles.columns.names[column]:
             facts["like_id"] = "has no name"
         infos[name] = infos[name].model_copy(update=facts) if facts else infos[name]
-    frame = Frame(
+    return Frame(
         columns={name: infos[name] for name in names.values()},
         rows=len(cells.matrix) or len(next(iter(arrays.values()))),
         held=arrays.__getitem__,
         named=roles.columns.names is not None,
         label=None if roles.label is None else names[roles.label],
     )
-    return frame.within(lambda: cells.matrix, in_matrix)
 
 
 def _checked_text(

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from genbound.data.arrow_columns import first_with, standard, whole_if_all_are
+from genbound.data.arrow_columns import standard, whole_if_all_are
+from genbound.data.column_facts import first_with
 from genbound.data.frames import Frame, quoted
 from genbound.errors import InvalidInput
 from genbound.files.columns import Cells, Columns, Roles, assign_roles, table_upload

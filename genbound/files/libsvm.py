@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from genbound.data.descriptions import Reading
 from genbound.data.frames import quoted, refuse
+from genbound.data.reading import Reading
 from genbound.errors import InvalidInput, TooLarge
 from genbound.files.columns import Cells, Columns, assign_roles, table_upload
 from genbound.files.delimited import parse_with_arrow

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genbound.data.arrow_columns import spread, standard, whole_if_all_are
+from genbound.data.arrow_columns import coded, spread, standard, whole_if_all_are
 from genbound.data.frames import quoted
 from genbound.errors import InvalidInput
 from genbound.files.text import Block, Row
@@ -74,7 +74,7 @@ class Notation:
 
     def typed(self, cells: Any) -> Any:
         """Text as numbers or booleans if all its cells are, else coded, with nulls for gaps."""
-        cells = standard(cells)
+        cells = coded(cells)
         words, indices = pc.utf8_trim(cells.dictionary, _BLANKS), cells.indices
         for convert in (self._numbers, _truths):
             # Most text shows at once that it is neither.
@@ -87,7 +87,7 @@ class Notation:
         codes = {word for word in words[:1000].to_pylist() if re.fullmatch("[A-Z]{2}", word)}
         # Among codes such as EU and SA, NA is North America or Namibia.
         words = _without(words, _GAPS - {"NA"} if codes - {"NA", "NO", "OK"} else _GAPS)
-        return cells if words.equals(cells.dictionary) else spread(words, indices)
+        return standard(spread(words, indices))
 
     def _numbers(self, cells: Any) -> Any:
         if pc.string_is_ascii(cells).false_count:

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from genbound.data.descriptions import Compression
 from genbound.data.frames import listed
+from genbound.data.reading import Compression
 from genbound.errors import InvalidInput
 from genbound.files.upload import ReadLimits
 

@@ -10,8 +10,9 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from genbound.data.array_info import ArrayInfo, Values, describe, parts_of
-from genbound.data.descriptions import Reading
-from genbound.data.frames import ColumnInfo, Frame
+from genbound.data.column_info import ColumnInfo
+from genbound.data.frames import Frame
+from genbound.data.reading import Reading
 from genbound.errors import InvalidInput, TooLarge
 from genbound.fields import Model
 
@@ -172,6 +173,12 @@ class Upload:
     @property
     def columns(self) -> list[ColumnInfo] | None:
         return None if self.frame is None else list(self.frame.columns.values())
+
+    @property
+    def table(self) -> Any:
+        import pyarrow as pa
+
+        return None if self.frame is None else pa.table(self.frame.cells_without())
 
     @property
     def rows(self) -> int | None:

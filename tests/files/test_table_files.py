@@ -74,7 +74,7 @@ def test_a_pandas_index_is_left_out_and_reported(upload):
     [
         ({"a": [0.5, None]}, "'a' has a missing value, first in row 2"),
         ({"a": [0.5, 1.5], "b": [1.5, np.nan]}, "'b' has a missing value, first in row 2"),
-        ({"a": [[0.5], [0.5, 1]]}, "'a' holds neither .* equally long lists"),
+        ({"a": [[0.5], [0.5, 1]]}, "'a' holds .* lists of several lengths"),
         ({"a": [[0.5, 1], [None, 1]]}, "'a' has a missing value, first in row 2"),
         ({"a": [None, [0.5, 1], [np.inf, 1]]}, "first in row 1; .* not finite in row 3"),
         ({"a": [0.5], "kind": ["cat"]}, "'kind' holds text"),
