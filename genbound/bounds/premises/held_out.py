@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
 from genbound.bounds.theory.information import kl_risk
-from genbound.bounds.theory.inputs import IID, surprisal
+from genbound.bounds.theory.inputs import IID, Scale, surprisal
 from genbound.errors import InvalidInput
 from genbound.numerics import round_up
 from genbound.numerics.notation import Indices
@@ -31,6 +31,15 @@ HELD_OUT = Premise(
 LOSS_IN_RANGE = Premise(
     "bounded-loss", "Every possible loss, seen or not, is at most `loss_bound`."
 )
+
+LossBound = Annotated[
+    Scale | None,
+    Field(
+        description="The most that a loss can ever be, seen or not. It is needed unless every loss "
+        "is 0 or 1."
+    ),
+]
+_UNBOUNDED_CURE = "Log loss and squared error have no such limit: clip them, or use the 0-1 loss"
 
 CODED_APART = (
     "many predictions name a class that no label has. Are both coded alike (0 and 1, against −1 "
@@ -74,6 +83,47 @@ def held_out_figures(
     )
 
 
+def loss_range(
+    losses: NDArray[Any],
+    loss_bound: float | None,
+    field: str = "loss",
+    bound_field: str = "loss_bound",
+    kind: str = "loss",
+) -> float:
+    """The most that a loss can be: `loss_bound`, which only losses of 0 and 1 can do without.
+
+    `field` holds the losses and `bound_field` their bound. `kind` is what messages call one.
+    """
+    least, greatest = float(losses.min()), float(losses.max())
+    if least < 0:
+        raise InvalidInput(
+            field,
+            f"holds {least:.6g}, and a {kind} cannot be negative. Logits, margins and "
+            f"log-likelihoods will not do; shift a {kind} that has another lower limit",
+            code="out_of_range",
+        )
+    if loss_bound is None:
+        if np.count_nonzero(losses == 1) == np.count_nonzero(losses):
+            return 1.0
+        raise InvalidInput(
+            bound_field,
+            f"is needed, because `{field}` holds values other than 0 and 1. A rare large {kind} "
+            "can move the mean without occurring in these rows, so give the most that one can "
+            f"ever be, not the most seen. {_UNBOUNDED_CURE if kind == 'loss' else ''}".strip(),
+            code="required",
+        )
+    if greatest > loss_bound:
+        raise InvalidInput(
+            field,
+            f"holds {greatest:.9g}, which is above `{bound_field}`, {loss_bound:.9g}; set that to "
+            f"the most that a {kind} can ever be, not the most seen. "
+            f"{_UNBOUNDED_CURE if kind == 'loss' else ''}".strip(),
+            code="out_of_range",
+        )
+    check_not_read_off(losses, loss_bound, kind)
+    return loss_bound
+
+
 def check_not_read_off(values: NDArray[Any], bound: float, kind: str) -> None:
     """A limit of many digits that one value meets came from the data. Several mean clipping."""
     if float(f"{bound:.5g}") != bound and np.count_nonzero(values == bound) == 1:
@@ -81,6 +131,7 @@ def check_not_read_off(values: NDArray[Any], bound: float, kind: str) -> None:
             f"{kind}_bound",
             f"equals the largest {kind} seen, and a range read off the rows certifies nothing; set "
             f"it to the most that any {kind} can ever be, rounded up",
+            code="premise",
         )
 
 
@@ -99,7 +150,10 @@ def scored_rows(
             field,
             f"{np.count_nonzero(padded):,} rows are labelled -100, the usual padding; set "
             "`ignore_padding` to true to leave them out, or to false if -100 is a real label",
+            code="ambiguous",
         )
     if padded.all():
-        raise InvalidInput(field, "every row is labelled -100, so none is left to score")
+        raise InvalidInput(
+            field, "every row is labelled -100, so none is left to score", code="too_few"
+        )
     return np.flatnonzero(~padded)
