@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.harness import Comparison, timed
 from benchmarks.load import in_turn, seconds_each
 from benchmarks.service import start_peer
-from genbound.operations.batches import MOST_BOUNDS
+from genbound.operations.batches import MAX_BOUNDS
 from genbound.operations.catalogue import find_bound, names
 from tests.cluster import Cluster, Gateway
 
@@ -20,7 +20,7 @@ from tests.cluster import Cluster, Gateway
 def _mixed_requests() -> Iterator[tuple[str, dict[str, object]]]:
     """Every bound in turn, with an `n` that never repeats."""
     bounds = names("bounds")
-    for index in range(MOST_BOUNDS):
+    for index in range(MAX_BOUNDS):
         name = bounds[index % len(bounds)]
         fields = dict(find_bound(name).example)
         yield name, fields | {"n": fields["n"] + index} if "n" in fields else fields

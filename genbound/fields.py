@@ -43,7 +43,7 @@ class Model(BaseModel):
 
 def _whole(value: Any) -> Any:
     if isinstance(value, bool | str):
-        raise ValueError("give a whole number, without quotes")
+        raise InvalidInput("", "give a whole number, without quotes", code="wrong_type")
     return value
 
 

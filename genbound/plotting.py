@@ -24,9 +24,9 @@ MEDIA_TYPES: dict[PlotFormat, str] = {"svg": "image/svg+xml", "png": "image/png"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, without the pale yellow.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
 _MARKERS = "os^DvPX"
-_MOST_MARKED_POINTS = 30
-_MOST_LEGEND_ENTRIES = 36
-_MOST_ROWS = 60
+_MAX_MARKED_POINTS = 30
+_MAX_LEGEND_ENTRIES = 36
+_MAX_ROWS = 60
 # matplotlib's tick arithmetic overflows near the ends of the floating-point range.
 _LARGEST = 1e150
 _STYLE = {
@@ -69,7 +69,7 @@ def render(plot: Plot, format: PlotFormat) -> bytes:
         if plot.rows is None:
             _draw_curves(axes, plot)
         else:
-            _draw_intervals(figure, axes, plot, plot.rows[:_MOST_ROWS])
+            _draw_intervals(figure, axes, plot, plot.rows[:_MAX_ROWS])
         _legend(figure, axes, plot.series)
         figure.savefig(picture, format=format, dpi=150, metadata=metadata)
     return picture.getvalue()
@@ -137,7 +137,7 @@ def _draw(axes: "Axes", series: Series, index: int, log_x: bool, log_y: bool) ->
     # A point between two gaps has no line through it, and needs a marker to be seen.
     alone = shown & ~np.r_[False, shown][:-1] & ~np.r_[shown, False][1:]
     round_of_colours = index // len(_COLOURS)
-    sparse = len(x) <= _MOST_MARKED_POINTS and not series.dashed
+    sparse = len(x) <= _MAX_MARKED_POINTS and not series.dashed
     spaced = (np.arange(len(x)) % max(1, len(x) // 10) == 0) & (round_of_colours > 0)
     marked = shown & (alone | sparse | spaced)
     axes.plot(
@@ -217,8 +217,8 @@ def _legend(figure: "Figure", axes: "Axes", series: list[Series]) -> None:
         for line, each in zip(axes.lines, series, strict=True)
         if each.label
     ]
-    if (more := len(entries) - _MOST_LEGEND_ENTRIES) > 0:
-        entries[_MOST_LEGEND_ENTRIES - 1 :] = [(Line2D([], [], ls=""), f"and {more + 1} more")]
+    if (more := len(entries) - _MAX_LEGEND_ENTRIES) > 0:
+        entries[_MAX_LEGEND_ENTRIES - 1 :] = [(Line2D([], [], ls=""), f"and {more + 1} more")]
     if entries:
         lines, labels = zip(*entries, strict=True)
         columns = min(len(labels), 5, max(1, 96 // (max(map(len, labels)) + 9)))

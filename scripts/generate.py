@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from genbound.operations.catalogue import Family, describe, find_experiment, names
+from genbound.operations.catalogue import Family, describe, find_experiment, in_order
 from genbound.papers.reproduce.reproduction import PAPERS
 from genbound.reports.reference import field_rows
 from genbound_service.app import create_app, openapi_document
@@ -20,14 +20,15 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _operations(family: Family) -> Iterator[str]:
-    entries = [describe(family, name) for name in names(family)]
+    entries = [describe(family, each.name) for each in in_order(family)]
     yield f"# Reference: {family}"
     yield (
         f"`POST /v1/{family}/{{name}}` takes these fields. `genbound describe NAME` and "
         f"`GET /v1/{family}` give the same, with an example."
     )
     yield _table(
-        ["Name", "What it gives"], ([f"[`{e.name}`](#{e.name})", e.title] for e in entries)
+        ["Subject", "Name", "What it gives"],
+        ([e.topic_title, f"[`{e.name}`](#{e.name})", e.title] for e in entries),
     )
     for entry in entries:
         yield f"## {entry.name}"

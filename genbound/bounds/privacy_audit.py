@@ -28,8 +28,6 @@ ASSUMED = (
 
 
 class PrivacyAuditRequest(BoundRequest):
-    quoted = ("privacy_delta",)
-
     canaries: Count = Field(description="m: the samples that were each included with chance ½.")
     guesses: Natural = Field(description="r: how many of them the attack guessed on.")
     correct: Natural = Field(description="v: how many guesses were right.")

@@ -76,7 +76,7 @@ class HeldOutRequest(BoundRequest):
             return fixed
         if fixed.get("n") is None and fixed["errors"] != 0:
             message = "the error rate is held fixed, so give `error_rate`, or the `n` of this count"
-            raise InvalidInput("errors", message)
+            raise InvalidInput("errors", message, code="ambiguous")
         observed = cls.parse({"n": 1, **fixed})
         observed.check_constraints()
         return {**fixed, "errors": None, "error_rate": given(observed.errors, 0) / observed.n}

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 from pydantic import ValidationError
 
 from genbound.bounds.sweeps.solve import Solution
-from genbound.bounds.sweeps.table import Table
+from genbound.bounds.sweeps.table import SweepTable
 from genbound.client.exchange import Steps, T
 from genbound.client.transfers import Transfers, segment
 from genbound.data.binding import array_fields, with_values
 from genbound.errors import Conflict, GenboundError, from_problem
-from genbound.operations.batches import MOST_BOUNDS, BatchAnswer, BoundOutcome, Outcome, PollAnswer
+from genbound.operations.batches import MAX_BOUNDS, BatchAnswer, BoundOutcome, Outcome, PollAnswer
 from genbound.operations.catalogue import Family, find_experiment, names
 from genbound.operations.resources import AnyJob, CatalogueEntry, Health, JobOutline, JobPage, State
 from genbound.results import Bound
@@ -44,6 +44,8 @@ def _result_or_error(outcome: Outcome[T]) -> T | GenboundError:
 
 
 class Calls(Transfers):
+    """Each call as steps. `Client` and `AsyncClient` publish them without the underscore."""
+
     def _health(self) -> Steps[Health]:
         """Check that the service is there."""
         response = yield from self._send("GET", "/healthz", timeout=10)
@@ -71,17 +73,17 @@ class Calls(Transfers):
         """
         calls = [{"bound": name, "fields": fields} for name, fields in requests]
         outcomes: list[BoundOutcome] = []
-        for start in range(0, len(calls), MOST_BOUNDS):
-            body = {"requests": calls[start : start + MOST_BOUNDS]}
+        for start in range(0, len(calls), MAX_BOUNDS):
+            body = {"requests": calls[start : start + MAX_BOUNDS]}
             response = yield from self._post("/v1/batch", body)
             outcomes += BatchAnswer.model_validate_json(response.content, extra="ignore").results
         return [_result_or_error(outcome) for outcome in outcomes]
 
-    def _sweep(self, name: str, grid: Mapping[str, Any], /, **fixed: Any) -> Steps[Table]:
+    def _sweep(self, name: str, grid: Mapping[str, Any], /, **fixed: Any) -> Steps[SweepTable]:
         """Evaluate a bound over a grid: `sweep("cmi", {"n": [100, 1000]}, cmi=5)`."""
         body = {"fixed": fixed, "grid": grid}
         response = yield from self._post(f"/v1/bounds/{segment(name)}/sweep", body)
-        return Table.model_validate_json(response.content, extra="ignore")
+        return SweepTable.model_validate_json(response.content, extra="ignore")
 
     def _solve(
         self, name: str, /, target: float, field: str | None = None, **fixed: Any

@@ -1,5 +1,6 @@
 """One request and its retries, written as steps that a blocking or an async driver carries out."""
 
+import inspect
 import json
 import os
 import random
@@ -9,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, get_args
 
 import httpx
 from pydantic import ValidationError
@@ -28,6 +29,7 @@ from genbound.errors import (
 )
 
 T = TypeVar("T")
+MethodT = TypeVar("MethodT", bound=Callable[..., Any])
 DEFAULT_URL = "http://127.0.0.1:8000"
 _PASSING_TROUBLE = {429, 502, 503, 504}
 _WRONG_ADDRESS = "check the address, and that the service behind it is running"
@@ -71,7 +73,21 @@ class StepRunner(Generic[T]):
                 self.answer = end.value
 
 
+def as_public_method(method: MethodT, call: Callable[..., Steps[Any]], owner: str) -> MethodT:
+    """Give a client's method the name, docstring and parameters of the steps that it runs."""
+    signature = inspect.signature(call)
+    answer = get_args(signature.return_annotation)[-1]
+    method.__name__ = call.__name__.removeprefix("_")
+    method.__qualname__ = f"{owner}.{method.__name__}"
+    method.__doc__ = call.__doc__
+    method.__annotations__ = call.__annotations__ | {"return": answer}
+    method.__dict__["__signature__"] = signature.replace(return_annotation=answer)
+    return method
+
+
 class Exchange:
+    """The connection to a service: its address, its key, and how long to retry."""
+
     def __init__(
         self,
         url: str | None = None,
@@ -87,7 +103,9 @@ class Exchange:
         self.patience, self.progress = patience, progress
         self._key = (api_key or os.environ.get("GENBOUND_API_KEY", "")).strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise InvalidInput("api_key", "has a character that no key has; copy it again")
+            raise InvalidInput(
+                "api_key", "has a character that no key has; copy it again", code="wrong_type"
+            )
         self._open()
 
     def _open(self) -> None:
@@ -99,7 +117,7 @@ class Exchange:
         except httpx.InvalidURL:
             address = httpx.URL()
         if address.scheme not in ("http", "https") or not address.host:
-            raise InvalidInput("url", f"give an address such as {DEFAULT_URL}")
+            raise InvalidInput("url", f"give an address such as {DEFAULT_URL}", code="wrong_type")
         # Loading the trusted certificates takes as long as dozens of requests.
         secure = address.scheme == "https"
         trust = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -175,4 +193,8 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, range):
         return list(value)
-    raise InvalidInput("body", f"a {type(value).__name__} cannot be sent; give numbers or arrays")
+    raise InvalidInput(
+        "body",
+        f"a {type(value).__name__} cannot be sent; give numbers or arrays",
+        code="wrong_type",
+    )

@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
 from genbound.client.calls import Calls
-from genbound.client.exchange import Send, Step, StepRunner, Steps
+from genbound.client.exchange import Send, Step, StepRunner, Steps, as_public_method
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,13 +16,12 @@ T = TypeVar("T")
 def _blocking(
     call: Callable[Concatenate[Any, P], Steps[T]],
 ) -> Callable[Concatenate["Client", P], T]:
-    @wraps(call)
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         for step in (runner := StepRunner(call(client, *args, **kwargs))):
             runner.outcome = client._do(step)
         return runner.answer
 
-    return method
+    return as_public_method(method, call, "Client")
 
 
 class Client(Calls):

@@ -1,12 +1,13 @@
 """Lets one formula serve a single number and a whole grid, and be quick on both.
 
-Loading numba takes as long as thousands of interpreted calls, and compiling far longer. So a
-process interprets its kernels until that stops paying. Both ways give the same bits, provided that
-no kernel calls `math.lgamma` or `math.hypot`, of which Python has versions of its own.
+Loading numba takes as long as thousands of interpreted calls, and first compiling takes seconds.
+A command that computes one bound would spend most of its time on that. So a process runs its
+kernels as plain Python until it has computed a set number of entries, and only then loads numba.
+Both ways give the same bits, provided that no kernel calls `math.lgamma` or `math.hypot`, of which
+Python has versions of its own.
 """
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
@@ -19,7 +20,7 @@ from genbound.numerics.compiling import FunctionT, caching, compiled, one_proces
 # A number or an array. Numpy's stubs cannot say "an array exactly when an argument is one".
 Values: TypeAlias = Any
 
-_MOST_INTERPRETED_ENTRIES = 2500
+_MAX_INTERPRETED_ENTRIES = 2500
 _INTERPRETED_ENTRIES_IN_ALL = 60_000
 
 _unregistered_steps: list[tuple[Callable[..., Any], dict[str, Any]]] = []
@@ -29,18 +30,22 @@ _loaders: list[Callable[[], object]] = []
 class _Interpreter:
     """Runs kernels as plain Python, until its allowance is spent."""
 
-    seconds_left = 0.1
-    # For `over_vector`. It is a count, so that the last digits of a figure never depend on a clock.
+    # For `elementwise` kernels, which take up to 70 µs an entry.
+    ufunc_entries_left = 2500
+    # For `over_vector` kernels, which are interpreted only within `single_answer`.
     entries_left = 0
 
-    def apply(self, kernel: Callable[..., Any], rows: int, arguments: tuple[Values, ...]) -> Values:
+    def apply(
+        self, kernel: Callable[..., Any], rows: int, work: int, arguments: tuple[Values, ...]
+    ) -> Values:
         """The ufunc's answer; None if compiled code must give it."""
-        deadline = time.thread_time() + self.seconds_left
         arrays = [np.asarray(each, dtype=np.float64) for each in arguments]
         tables = [*np.broadcast_arrays(*arrays[:rows])]
         shape = np.broadcast(*(each[..., 0] for each in tables), *arrays[rows:]).shape
-        if math.prod(shape) * (tables[0].shape[-1] if rows else 1) > _MOST_INTERPRETED_ENTRIES:
+        entries = work * math.prod(shape) * (tables[0].shape[-1] if rows else 1)
+        if entries > self.ufunc_entries_left:
             return None
+        self.ufunc_entries_left -= entries
         tables = [np.broadcast_to(each, (*shape, each.shape[-1])) for each in tables]
         answers = np.empty(shape)
         flat = answers.reshape(-1)
@@ -50,9 +55,6 @@ class _Interpreter:
                 kernel(*lists, *map(float, numbers), flat[i:])
             else:
                 flat[i] = kernel(*map(float, numbers))
-            if i % 16 == 15 and time.thread_time() > deadline:
-                return None
-        self.seconds_left = min(self.seconds_left, deadline - time.thread_time())
         return answers[()]
 
 
@@ -69,7 +71,7 @@ def _load_numba() -> None:
     from numba.extending import register_jitable
 
     # From here on, another kernel costs little.
-    _interpreter.seconds_left = 0
+    _interpreter.ufunc_entries_left = 0
     with caching():
         while _unregistered_steps:
             function, options = _unregistered_steps.pop()
@@ -92,11 +94,14 @@ def _ufunc(kernel: Callable[..., Any], rows: int) -> Any:
             return numba.guvectorize([types], layout, cache=cached)(kernel).ufunc
 
 
-def elementwise(kernel: Callable[..., float | None], rows: int = 0) -> Callable[..., Values]:
+def elementwise(
+    kernel: Callable[..., float | None], rows: int = 0, work: int = 1
+) -> Callable[..., Values]:
     """A ufunc over floats, compiled or read from numba's cache once there is enough to compute.
 
     The first `rows` arguments are read a whole last axis at a time. A kernel that has any writes
-    its answer to its last argument, an array of one entry.
+    its answer to its last argument, an array of one entry. An entry of a slow kernel counts as
+    `work` entries.
     """
     _loaders.append(partial(_ufunc, kernel, rows))
     # A search asks for many points twice. The interpreter's allowance limits this cache.
@@ -105,10 +110,10 @@ def elementwise(kernel: Callable[..., float | None], rows: int = 0) -> Callable[
     @wraps(kernel)
     @np.errstate(all="ignore")
     def apply(*arguments: Values) -> Values:
-        if _interpreter.seconds_left > 0:
+        if _interpreter.ufunc_entries_left > 0:
             # Python raises where compiled code goes on with an infinity or a NaN.
             with suppress(ArithmeticError, ValueError):
-                if (answer := _interpreter.apply(interpreted, rows, arguments)) is not None:
+                if (answer := _interpreter.apply(interpreted, rows, work, arguments)) is not None:
                     return answer
         return _ufunc(kernel, rows)(*arguments)
 
@@ -129,7 +134,7 @@ def over_vector(kernel: FunctionT, **options: Any) -> FunctionT:
 
     @wraps(kernel)
     def apply(vector: Values, *numbers: float) -> Any:
-        if len(vector) <= min(_interpreter.entries_left, _MOST_INTERPRETED_ENTRIES):
+        if len(vector) <= min(_interpreter.entries_left, _MAX_INTERPRETED_ENTRIES):
             _interpreter.entries_left -= len(vector)
             with suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
                 return kernel(vector, *numbers)
@@ -148,8 +153,8 @@ def single_answer() -> Iterator[None]:
     either order is sound, but the last digits differ, so a process that goes on must keep to one.
     """
     _interpreter.entries_left = _INTERPRETED_ENTRIES_IN_ALL
-    if _interpreter.seconds_left > 0:
-        _interpreter.seconds_left = 1.0
+    if _interpreter.ufunc_entries_left > 0:
+        _interpreter.ufunc_entries_left = 15_000
     try:
         yield
     finally:

@@ -16,11 +16,11 @@ from genbound.numerics.elementwise import over_vector, step
 from genbound.numerics.notation import Floats
 
 _EPSILON = 2.0**-52
-_MOST_RACED = 250
+_MAX_RACED = 250
 # From this many values on, a first guess that proves safe and this near the limit, in standard
 # deviations, is kept.
 _GUESS_FROM, _NEAR_ENOUGH = 20_000, 1e-4
-_MOST_NODES = 1 << 18
+_MAX_NODES = 1 << 18
 # Factors 1 − i·t·b with |t·b| below this go into one power series.
 _SERIES_RADIUS = 0.25
 # Lets sums be vectorized. The allowance for rounding holds in any order.
@@ -74,7 +74,7 @@ def _quantile(unit: Floats, log_delta: float) -> float:
             # Only the appended 1 counts for S, and it outlasts each other term independently.
             exact = _exact_log_tail(unit[:-1], limit, 1 / (1 - limit))
             return exact + 8 * _EPSILON * (count + 200 - exact)
-        method = _log_tail_by_race if count <= _MOST_RACED else _log_tail_by_inversion
+        method = _log_tail_by_race if count <= _MAX_RACED else _log_tail_by_inversion
         return method(unit, limit)
 
     @cache
@@ -209,13 +209,13 @@ def _log_tail_by_inversion(unit: Floats, limit: float) -> float:
     # The appended 1 has the largest b, which sets the slowest tail.
     stride = 2 * math.pi / max((27 - min(peak, 0.0)) / shift, 8 * spread + 25 * tilted[-1])
     reach = 8 / spread
-    while reach < stride * _MOST_NODES and _decay(tilted, reach) < 50:
+    while reach < stride * _MAX_NODES and _decay(tilted, reach) < 50:
         reach *= 2
     sums = _power_sums(tilted, reach)
     large = [b for b in tilted if abs(reach * b) > _SERIES_RADIUS]
     rounding = (len(unit) + 1000) * _EPSILON
     total, beyond = 0.5 / shift, math.inf
-    for node in range(1, min(int(reach / stride), _MOST_NODES) + 1):
+    for node in range(1, min(int(reach / stride), _MAX_NODES) + 1):
         height = node * stride
         series, product = 0j, 1 + 0j
         for power in range(8, 0, -1):

@@ -13,7 +13,7 @@ from genbound.numerics.notation import Floats
 from genbound.results import Estimate
 
 SHARD_SECONDS = 0.5
-MOST_SHARDS = 2000
+MAX_SHARDS = 2000
 # Student's quantile overflows further out, where an approximate level means nothing anyway.
 _LEAST_TAIL = 1e-100
 
@@ -26,7 +26,7 @@ def trial_generator(seed: int, stream: str, trial: int = 0) -> np.random.Generat
 
 def trial_shards(trials: int, seconds_per_trial: float) -> list[range]:
     """The trials' indices, in order, in nearly equal runs that are each worth a worker's while."""
-    wanted = math.ceil(min(trials * seconds_per_trial / SHARD_SECONDS, MOST_SHARDS))
+    wanted = math.ceil(min(trials * seconds_per_trial / SHARD_SECONDS, MAX_SHARDS))
     # An odd few would leave one of two workers idle at the end.
     count = max(1, min(wanted + wanted % 2 if wanted > 1 else 1, trials))
     return [range(*ends) for ends in pairwise(trials * i // count for i in range(count + 1))]

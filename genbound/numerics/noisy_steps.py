@@ -82,7 +82,7 @@ def _gap(run: tuple[Floats, Floats, Floats, float, float], slope: float, added: 
     return math.sqrt(2 * _information(run, added)) + slope * added
 
 
-@partial(elementwise, rows=3)
+@partial(elementwise, rows=3, work=8)
 def best_perturbation(
     sensitivity: Floats,
     noise: Floats,

@@ -10,8 +10,8 @@ from genbound.operations.resources import AnyJob
 from genbound.results import Answer, Bound
 
 ResultT = TypeVar("ResultT")
-MOST_BOUNDS = 10_000
-MOST_JOBS = 1000
+MAX_BOUNDS = 10_000
+MAX_JOBS = 1000
 
 
 class BoundCall(Model):
@@ -21,11 +21,11 @@ class BoundCall(Model):
 
 class BatchRequest(Model):
     # Each is checked later, so that a bad one spoils no other.
-    requests: list[Annotated[BoundCall, SkipValidation]] = Field(max_length=MOST_BOUNDS)
+    requests: list[Annotated[BoundCall, SkipValidation]] = Field(max_length=MAX_BOUNDS)
 
 
 class PollRequest(Model):
-    ids: list[str] = Field(max_length=MOST_JOBS, description="The jobs' ids.")
+    ids: list[str] = Field(max_length=MAX_JOBS, description="The jobs' ids.")
 
 
 class Outcome(Answer, Generic[ResultT]):

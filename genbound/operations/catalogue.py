@@ -29,8 +29,8 @@ TOPICS: dict[Topic, str] = {
     "quality": "How good is my model?",
     "test-size": "How much test data do I need?",
     "leaks": "Does it leak?",
-    "signals": "Code my signals",
-    "papers": "Explore the papers",
+    "signals": "Are its sparse codes stable?",
+    "papers": "The papers' formulas and simulations",
 }
 
 
@@ -77,6 +77,7 @@ def names(family: Family) -> list[str]:
 
 
 def check_name(family: Family, name: str) -> None:
+    """Refuse a name that is not in this family, and say where else it is."""
     if name in names(family):
         return
     if name in names("bounds"):
@@ -93,17 +94,26 @@ def _find(family: Family, name: str) -> Any:
 
 @cache
 def find_bound(name: str) -> BoundOperation[Any]:
+    """The declaration of a bound."""
     operation: BoundOperation[Any] = _find("bounds", name)
     return operation
 
 
 @cache
 def find_experiment(name: str) -> Experiment[Any, Any]:
+    """The declaration of an experiment."""
     operation: Experiment[Any, Any] = _find("experiments", name)
     return operation
 
 
+def in_order(family: Family) -> list[Operation[Any]]:
+    """A family's operations by subject, the commonest task first and the papers' own last."""
+    operations: list[Operation[Any]] = [_find(family, name) for name in names(family)]
+    return sorted(operations, key=lambda each: (list(TOPICS).index(each.topic), each.rank))
+
+
 def describe(family: Family, name: str) -> CatalogueEntry:
+    """All that a caller needs to know of an operation, as the service lists it."""
     operation: Operation[Any] = _find(family, name)
     schema, main = operation.request.model_json_schema(), operation.main_fields
     # An entry takes the declaration's fields of the same name.

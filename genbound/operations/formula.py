@@ -8,11 +8,11 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from genbound.errors import InvalidInput, NumericalError
+from genbound.errors import FaultCode, InvalidInput, NumericalError
 from genbound.fields import Model
 from genbound.numerics import Values, minimum
 from genbound.results import Bound, Condition
@@ -27,13 +27,14 @@ class Constraint(NamedTuple):
     field: str
     holds: Values
     message: str
+    code: FaultCode = "out_of_range"
 
 
 class BoundRequest(Model):
-    # The numbers that an answer's words quote. Requests that differ in them share no formula call.
-    quoted: ClassVar[tuple[str, ...]] = ()
+    """The base of every bound's request."""
 
     def constraints(self) -> Iterable[Constraint]:
+        """The rules between this request's fields."""
         return ()
 
     def microseconds(self) -> float:
@@ -55,18 +56,25 @@ class BoundRequest(Model):
         return copy
 
     def exactly_one(self, *names: str) -> Constraint:
+        """The rule that one of these fields is given, and no more."""
         given = [name for name in names if getattr(self, name) is not None]
-        message = f"give exactly one of: {', '.join(names)}"
-        return Constraint(given[1] if len(given) > 1 else names[0], len(given) == 1, message)
+        if len(given) > 1:
+            return Constraint(given[1], False, f"give this or `{given[0]}`, not both", "conflict")
+        others = " or ".join(f"`{name}`" for name in names[1:])
+        message = f"this field is required, unless you give {others}"
+        return Constraint(names[0], bool(given), message, "required")
 
     def only_with(self, name: str, needed: str) -> Constraint:
+        """The rule that the field `name` is given only together with `needed`."""
         holds = getattr(self, name) is None or getattr(self, needed) is not None
-        return Constraint(name, holds, f"this needs `{needed}` as well; add that, or remove this")
+        message = f"this needs `{needed}` as well; add that, or remove this"
+        return Constraint(name, holds, message, "conflict")
 
     def check_constraints(self) -> None:
-        for limit in self.constraints():
-            if not limit.holds:
-                raise InvalidInput(limit.field, limit.message)
+        """Refuse a single request that breaks a rule between its fields."""
+        for field_name, holds, message, code in self.constraints():
+            if not holds:
+                raise InvalidInput(field_name, message, code=code)
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,8 @@ class Premise:
 
 
 class Check(NamedTuple):
+    """A premise that was tested on the request, and what to do if it fails."""
+
     premise: Premise
     holds: Values
     # A function is called only for a single request that fails, so it may format numbers.
@@ -112,6 +122,8 @@ class AlternativeValue(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class BoundValues:
+    """What a formula returns. Each number is an array when the request is a whole grid."""
+
     value: Values
     quantity: str
     # The bound that holds without any theorem.
@@ -187,8 +199,10 @@ def no_ceiling(last: Values) -> Values:
 
 
 def finite_or_none(number: float) -> float | None:
+    """The number as JSON can hold it."""
     return number if math.isfinite(number) else None
 
 
 def statements(*premises: Premise) -> list[str]:
+    """The premises in words, for a declaration's `assumptions`."""
     return [premise.statement for premise in premises]

@@ -16,21 +16,20 @@ import orjson
 from pydantic import BaseModel
 
 from genbound import plotting
-from genbound.bounds.sweeps.batch import evaluate_batch
 from genbound.bounds.sweeps.plot import View, plot
 from genbound.bounds.sweeps.solve import Solve, solve
 from genbound.bounds.sweeps.sweep import Sweep, sweep
 from genbound.data.descriptions import DatasetInfo
 from genbound.errors import Damaged, GenboundError, InvalidInput, NotFound
 from genbound.files import ReadLimits, ReadOptions, read
-from genbound.operations.batches import BatchRequest, PollRequest
+from genbound.operations.batches import BatchRequest, BoundCall, PollRequest
 from genbound.operations.catalogue import (
     Family,
     bound,
     describe,
     find_bound,
     find_experiment,
-    names,
+    in_order,
 )
 from genbound.reports.report import Report, Source, report
 from genbound.results import Plot
@@ -50,7 +49,7 @@ def to_json(model: BaseModel) -> bytes:
 
 @cache
 def catalogue_answer(family: Family) -> bytes:
-    return b"[%b]" % b",".join(to_json(describe(family, name)) for name in names(family))
+    return b"[%b]" % b",".join(to_json(describe(family, each.name)) for each in in_order(family))
 
 
 def bound_answer(name: str, body: JsonBody) -> bytes:
@@ -79,10 +78,15 @@ def batch_answer(body: JsonBody, part: int, parts: int) -> bytes:
     """The outcomes, between commas, of one of several equal parts of a batch."""
     calls = BatchRequest.parse(body.fields()).requests
     calls = calls[len(calls) * part // parts : len(calls) * (part + 1) // parts]
-    outcomes = [b""] * len(calls)
-    for place, answer in evaluate_batch(calls):
-        outcomes[place] = outcome(answer)
-    return b",".join(outcomes)
+    return b",".join(outcome(_batched_bound(call)) for call in calls)
+
+
+def _batched_bound(unchecked: Any) -> bytes | GenboundError:
+    try:
+        call = BoundCall.parse(unchecked)
+        return bound(call.bound, **call.fields).model_dump_json().encode()
+    except GenboundError as error:
+        return error
 
 
 def polled_ids(body: JsonBody) -> list[str]:

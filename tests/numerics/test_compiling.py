@@ -17,7 +17,7 @@ REQUEST = {"n": 1000, "cmi": 0.1, "false_positive_rate": 0.3}
 SCRIPT = f"""
 import genbound
 from genbound.numerics import elementwise
-elementwise._interpreter.seconds_left = 0
+elementwise._interpreter.ufunc_entries_left = 0
 print(genbound.bound('membership', **{REQUEST}).value)
 """
 
@@ -62,7 +62,7 @@ ROW_KERNEL = """
 import sys
 import numba
 from genbound.numerics import elementwise
-elementwise._interpreter.seconds_left = 0
+elementwise._interpreter.ufunc_entries_left = 0
 
 def total(row, answer):
     answer[0] = row.sum()

@@ -43,8 +43,8 @@ ARGUMENTS = {
 }
 
 
-def allow(monkeypatch, seconds):
-    monkeypatch.setattr(elementwise._interpreter, "seconds_left", seconds)
+def allow(monkeypatch, entries):
+    monkeypatch.setattr(elementwise._interpreter, "ufunc_entries_left", entries)
 
 
 @pytest.mark.slow
@@ -53,13 +53,13 @@ def test_interpreted_and_compiled_kernels_give_the_same_bits(name, monkeypatch):
     function, arguments = getattr(numerics, name), ARGUMENTS[name]
     allow(monkeypatch, 0)
     compiled = function(*arguments)
-    allow(monkeypatch, 60)
+    allow(monkeypatch, 10**6)
     monkeypatch.delattr(elementwise, "_ufunc")
     assert_array_equal(function(*arguments), compiled, strict=True)
 
 
 def test_where_python_would_raise_compiled_code_answers(monkeypatch):
-    allow(monkeypatch, 60)
+    allow(monkeypatch, 10**6)
     assert numerics.log_normal_within(0.0) == -np.inf
 
 

@@ -21,7 +21,7 @@ def test_shards_hold_every_trial_once_in_even_runs(trials, seconds):
     shards = mc.trial_shards(trials, seconds)
     assert [shard.start for shard in shards] + [trials] == [0] + [shard.stop for shard in shards]
     assert max(map(len, shards)) - 1 <= min(map(len, shards)) >= 1
-    assert len(shards) <= mc.MOST_SHARDS
+    assert len(shards) <= mc.MAX_SHARDS
     assert len(shards) % 2 == 0 or len(shards) in (1, trials)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from genbound.errors import InvalidInput
+from genbound.errors import FaultCode, InvalidInput
 from genbound.operations.formula import BoundRequest
 
 # The most work that one sweep or search may be estimated at.
@@ -20,7 +20,11 @@ _BLOCK_MICROSECONDS = 1e5
 
 def known_field(model: type[BoundRequest], name: str, path: str) -> None:
     if name not in model.model_fields:
-        raise InvalidInput(path, f"unknown field; use one of: {', '.join(model.model_fields)}")
+        raise InvalidInput(
+            path,
+            f"unknown field; use one of: {', '.join(model.model_fields)}",
+            code="unknown_field",
+        )
 
 
 @cache
@@ -58,7 +62,9 @@ def blaming_fixed() -> Iterator[None]:
         first, *others = (
             fault.model_copy(update={"field": f"fixed.{fault.field}"}) for fault in error.faults
         )
-        raise InvalidInput(first.field, first.message, others) from None
+        raise InvalidInput(
+            first.field, first.message, others, code=cast(FaultCode, first.code)
+        ) from None
 
 
 def blocks(points: int, microseconds: float) -> Iterator[slice]:
@@ -69,6 +75,6 @@ def blocks(points: int, microseconds: float) -> Iterator[slice]:
 def meets_constraints(request: BoundRequest, points: int) -> NDArray[np.bool_]:
     """Which points of a grid keep the rules between fields."""
     holds = np.ones(points, dtype=bool)
-    for limit in request.constraints():
-        holds &= limit.holds
+    for constraint in request.constraints():
+        holds &= constraint.holds
     return holds

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from genbound.bounds.sweeps.grid import BUDGET_MICROSECONDS, meets_constraints, number_schema
 from genbound.bounds.sweeps.sweep import Sweep, sweep
-from genbound.bounds.sweeps.table import Table
+from genbound.bounds.sweeps.table import SweepTable
 from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Model
 from genbound.numerics.notation import Floats
@@ -17,7 +17,7 @@ from genbound.operations.operation import BoundOperation
 from genbound.reports.quoting import quote
 from genbound.results import Bound, Plot, Series
 
-_MOST_POINTS, _FEWEST_POINTS = 121, 5
+_MAX_POINTS, _FEWEST_POINTS = 121, 5
 # A logarithmic axis runs this many times below and above the input.
 _REACH = 100.0
 _DOMAIN = {
@@ -41,7 +41,7 @@ class BoundPlot(Model):
     reason: str | None = Field(description="Why there is no plot.")
     along: str | None = Field(description="The input that varies. The others stay as given.")
     axes: list[str] = Field(description="The inputs that are single numbers, the best axis first.")
-    table: Table | None = Field(None, description="The curve's points, as a sweep gives them.")
+    table: SweepTable | None = Field(None, description="The curve's points, as a sweep gives them.")
 
 
 def _axes(operation: BoundOperation[Any], request: BoundRequest) -> list[str]:
@@ -78,12 +78,12 @@ def _around(
 
 def _curve(
     operation: BoundOperation[Any], request: BoundRequest, answer: Bound, along: str, view: View
-) -> tuple[Plot, Table] | str:
+) -> tuple[Plot, SweepTable] | str:
     """The plot and its points, or the reason that there is none."""
     centre = getattr(request, along)
     fixed = request.restate(request.model_dump(exclude_none=True), along)
     base: BoundRequest = operation.request.parse(fixed)
-    points = min(_MOST_POINTS, int(BUDGET_MICROSECONDS / base.microseconds() / 4))
+    points = min(_MAX_POINTS, int(BUDGET_MICROSECONDS / base.microseconds() / 4))
     if points < _FEWEST_POINTS:
         return "This request is too costly to evaluate at many points; shorten its lists."
     values = _around(operation, along, view, centre, points)
@@ -108,7 +108,11 @@ def plot(operation: BoundOperation[Any], request: BoundRequest, view: View) -> B
     """By default, along the first input that gives a curve."""
     answer, axes, along = operation.evaluate(request), _axes(operation, request), view.along
     if along is not None and along not in axes:
-        raise InvalidInput("along", f"choose an input that is a single number: {', '.join(axes)}")
+        raise InvalidInput(
+            "along",
+            f"choose an input that is a single number: {', '.join(axes)}",
+            code="unknown_name",
+        )
     if answer.value is None:
         return BoundPlot(plot=None, reason=answer.summary, along=None, axes=axes)
     reasons = []

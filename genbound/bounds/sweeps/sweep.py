@@ -17,7 +17,7 @@ from genbound.bounds.sweeps.grid import (
     number_schema,
     valid_values,
 )
-from genbound.bounds.sweeps.table import Table, TableBuilder
+from genbound.bounds.sweeps.table import SweepTable, TableBuilder
 from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Count, Model, Real
 from genbound.numerics.notation import Floats
@@ -25,7 +25,7 @@ from genbound.operations.catalogue import find_bound
 from genbound.operations.formula import OVERFLOW, BoundRequest, BoundValues
 from genbound.operations.operation import BoundOperation
 
-MOST_POINTS = 100_000
+MAX_POINTS = 100_000
 
 
 class Span(Model):
@@ -33,13 +33,15 @@ class Span(Model):
 
     start: Real
     stop: Real = Field(description="The last value.")
-    points: Annotated[Count, Field(le=MOST_POINTS)] = Field(50, description="How many values.")
+    points: Annotated[Count, Field(le=MAX_POINTS)] = Field(50, description="How many values.")
     log: StrictBool = Field(False, description="Whether to space their logarithms evenly.")
 
     @model_validator(mode="after")
     def _has_logarithms(self) -> Self:
         if self.log and min(self.start, self.stop) <= 0:
-            raise ValueError("with `log`, `start` and `stop` must be positive")
+            raise InvalidInput(
+                "", "with `log`, `start` and `stop` must be positive", code="out_of_range"
+            )
         return self
 
     def values(self, whole: bool) -> Floats:
@@ -63,7 +65,7 @@ def _form(axis: Any) -> str:
 
 Axis = Annotated[
     Annotated[Span, Tag("span")]
-    | Annotated[list[Any], Field(min_length=1, max_length=MOST_POINTS), Tag("values")],
+    | Annotated[list[Any], Field(min_length=1, max_length=MAX_POINTS), Tag("values")],
     Discriminator(_form),
 ]
 
@@ -76,14 +78,16 @@ class Sweep(Model):
         min_length=1,
         max_length=16,
         description="For each field that varies, a list of values or a span. Every combination is "
-        f"evaluated, the last field changing fastest: at most {MOST_POINTS:,} points.",
+        f"evaluated, the last field changing fastest: at most {MAX_POINTS:,} points.",
     )
 
     @model_validator(mode="after")
     def _is_small_enough(self) -> Self:
         sizes = (a.points if isinstance(a, Span) else len(a) for a in self.grid.values())
-        if (points := math.prod(sizes)) > MOST_POINTS:
-            raise InvalidInput("grid", f"this is {points:,} points; use at most {MOST_POINTS:,}")
+        if (points := math.prod(sizes)) > MAX_POINTS:
+            raise InvalidInput(
+                "grid", f"this is {points:,} points; use at most {MAX_POINTS:,}", code="too_many"
+            )
         return self
 
 
@@ -95,7 +99,9 @@ def _axis(model: type[BoundRequest], name: str, axis: Span | list[Any]) -> NDArr
     whole = schema is not None and schema["type"] == "integer"
     if isinstance(axis, list):
         if not set(map(type, axis)).isdisjoint((list, type(None))):
-            raise InvalidInput(path, "a grid holds single values; put a list under `fixed`")
+            raise InvalidInput(
+                path, "a grid holds single values; put a list under `fixed`", code="wrong_type"
+            )
         return np.array(valid_values(model, name, axis, path))
     valid_values(model, name, [axis.start, axis.stop], path)
     return axis.values(whole).astype(np.int64 if whole else np.float64)
@@ -122,11 +128,11 @@ def _describe(columns: Mapping[str, NDArray[Any]], row: int) -> str:
 def _check_constraints(
     request: BoundRequest, columns: Mapping[str, NDArray[Any]], rows: NDArray[np.intp]
 ) -> None:
-    for field, holds, message in request.constraints():
+    for field, holds, message, code in request.constraints():
         if not np.all(holds):
             place = f" (at {_describe(columns, rows[np.argmin(holds)])})" if np.ndim(holds) else ""
             raise InvalidInput(
-                f"{'grid' if field in columns else 'fixed'}.{field}", message + place
+                f"{'grid' if field in columns else 'fixed'}.{field}", message + place, code=code
             )
 
 
@@ -139,7 +145,7 @@ def _check_finite(
 
 
 @np.errstate(all="ignore")
-def sweep(operation: BoundOperation[Any], request: Sweep) -> Table:
+def sweep(operation: BoundOperation[Any], request: Sweep) -> SweepTable:
     """Every point has the figures of a single request. A field under `grid` overrides `fixed`."""
     axes = {name: _axis(operation.request, name, axis) for name, axis in request.grid.items()}
     mesh = np.meshgrid(*axes.values(), indexing="ij")
@@ -154,7 +160,9 @@ def sweep(operation: BoundOperation[Any], request: Sweep) -> Table:
     cost = max(at(base, rows).microseconds() for base, rows in groups)
     if mesh[0].size * cost > BUDGET_MICROSECONDS:
         most = int(BUDGET_MICROSECONDS / cost)
-        raise InvalidInput("grid", f"these points are costly; use at most {most:,} of them")
+        raise InvalidInput(
+            "grid", f"these points are costly; use at most {most:,} of them", code="too_many"
+        )
     builder = TableBuilder(columns)
     for base, rows in groups:
         _check_constraints(at(base, rows), columns, rows)
@@ -165,7 +173,7 @@ def sweep(operation: BoundOperation[Any], request: Sweep) -> Table:
     return builder.table(groups[0][0].model_dump(exclude=set(axes), exclude_none=True))
 
 
-def sweep_bound(name: str, grid: Mapping[str, Any], /, **fixed: Any) -> Table:
+def sweep_bound(name: str, grid: Mapping[str, Any], /, **fixed: Any) -> SweepTable:
     """Sweep in this process: `sweep_bound("cmi", {"n": [100, 1000]}, cmi=5)`."""
     axes = {key: a.tolist() if isinstance(a, np.ndarray) else a for key, a in grid.items()}
     return sweep(find_bound(name), Sweep.parse({"fixed": fixed, "grid": axes}))

@@ -19,10 +19,10 @@ from genbound.results import Plot, Series
 
 Column = list[float | None]
 
-_MOST_CURVES, _MOST_CURVE_POINTS = 12, 1000
+_MAX_CURVES, _MAX_CURVE_POINTS = 12, 1000
 
 
-class Table(Model, Displayed):
+class SweepTable(Model, Displayed):
     quantity: str = Field(description="What is bounded, in words.")
     direction: Literal["upper", "lower"]
     source: str
@@ -65,7 +65,7 @@ class Table(Model, Displayed):
         curves = self._curves(along)
         series = [
             self._series(label or "value", along, rows, self.value)
-            for label, rows in islice(curves.items(), _MOST_CURVES)
+            for label, rows in islice(curves.items(), _MAX_CURVES)
         ]
         if len(curves) == 1:
             others = {"published": self.published, **self.alternatives}
@@ -75,8 +75,8 @@ class Table(Model, Displayed):
             ]
         series = [each for each in series if any(y is not None for y in each.y)]
         title = f"{self.direction.capitalize()} bound against {along}"
-        if len(curves) > _MOST_CURVES:
-            title += f" (the first {_MOST_CURVES} of {len(curves)})"
+        if len(curves) > _MAX_CURVES:
+            title += f" (the first {_MAX_CURVES} of {len(curves)})"
         if "certified" not in self.status:
             title = f"The bound does not apply at any of these values of {along}"
         plot = Plot(
@@ -106,7 +106,7 @@ class Table(Model, Displayed):
     ) -> Series:
         x = self.grid[along]
         ordered = sorted(rows, key=x.__getitem__)
-        places = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_CURVE_POINTS)).round()
+        places = np.linspace(0, len(rows) - 1, min(len(rows), _MAX_CURVE_POINTS)).round()
         kept = [ordered[int(place)] for place in places]
         return Series(
             label=label, x=[x[row] for row in kept], y=[column[row] for row in kept], dashed=dashed
@@ -146,7 +146,7 @@ class TableBuilder:
         self._words["direction"][figures.direction] = None
         self._words["source"][figures.source or source] = None
 
-    def table(self, fixed: dict[str, Any]) -> Table:
+    def table(self, fixed: dict[str, Any]) -> SweepTable:
         applies = self._applies
         statuses = np.array(["not_applicable", "certified"], dtype=object)
         fields: dict[str, Any] = {
@@ -164,7 +164,7 @@ class TableBuilder:
             "alternatives": {name: _listed(column) for name, column in self._alternatives.items()},
         }
         # The columns are right by construction, and validating them would double the time.
-        return Table.model_construct(**fields)
+        return SweepTable.model_construct(**fields)
 
 
 def _listed(column: NDArray[Any], kept: Values = True) -> list[Any]:

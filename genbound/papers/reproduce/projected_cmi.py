@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from genbound.bounds.sweeps.table import Table
+from genbound.bounds.sweeps.table import SweepTable
 from genbound.bounds.theory.inputs import CMI_PAPER
 from genbound.papers.convex_simulation.schema import ConvexSimulationResult
 from genbound.papers.recall_game.schema import RecallGameResult
@@ -77,7 +77,7 @@ def _root_n(result: ConvexSimulationResult) -> Evidence:
     return Evidence(checks)
 
 
-def _theorem_7(result: ConvexSimulationResult, table: Table) -> Evidence:
+def _theorem_7(result: ConvexSimulationResult, table: SweepTable) -> Evidence:
     checks = [
         _gap_below(result, "theorem_1", "Theorem 1"),
         decays("the proved bound", table.grid["n"], table.value, 0.25),
@@ -96,7 +96,7 @@ def _theorem_4(game: RecallGameResult) -> Evidence:
     return Evidence(checks)
 
 
-def _theorem_5(table: Table, game: RecallGameResult) -> Evidence:
+def _theorem_5(table: SweepTable, game: RecallGameResult) -> Evidence:
     recalls = [attack.recall.mean for attack in game.trade_off]
     limits = [attack.membership_limit.value for attack in game.trade_off]
     luck = table.fixed["soundness"]
@@ -130,7 +130,7 @@ def _theorem_6(small: RecallGameResult, large: RecallGameResult) -> Evidence:
     return Evidence([*_private_at(small, 100), *at_large], at_large, [small.plots()["recall"]])
 
 
-def _unbiased(game: RecallGameResult, table: Table) -> Evidence:
+def _unbiased(game: RecallGameResult, table: SweepTable) -> Evidence:
     """The risk is linear in the model, so it shrinks as the model's mean does."""
     risks = np.array([attack.risk.mean for attack in game.trade_off])
     errors = np.array([attack.risk.standard_error for attack in game.trade_off])
@@ -146,7 +146,7 @@ def _unbiased(game: RecallGameResult, table: Table) -> Evidence:
     )
 
 
-def _fixed_projection(table: Table) -> Evidence:
+def _fixed_projection(table: SweepTable) -> Evidence:
     checks = [
         decays("the change", table.grid["n"], table.value, table.fixed["rate"]),
         decays("CMI ÷ n", table.grid["n"], table.terms["cmi_share"], 0.5),
@@ -154,7 +154,7 @@ def _fixed_projection(table: Table) -> Evidence:
     return Evidence(checks)
 
 
-def _lemma_2(game: RecallGameResult, table: Table) -> Evidence:
+def _lemma_2(game: RecallGameResult, table: SweepTable) -> Evidence:
     squares = [attack.norm.mean**2 for attack in game.trade_off]
     printed, exact = table.terms["published_squared_norm"], table.terms["squared_norm"]
     growth = ratios(squares, (table.fixed["dimension"] / d for d in table.grid["subspace"]))
@@ -166,7 +166,7 @@ def _lemma_2(game: RecallGameResult, table: Table) -> Evidence:
     return Evidence(checks, plots=[game.plots()["norm"]])
 
 
-def _lemma_3(table: Table) -> Evidence:
+def _lemma_3(table: SweepTable) -> Evidence:
     weights = len(set(table.grid["weight"]))
     values = np.array(table.value).reshape(weights, -1)
     entropies = np.array(table.terms["entropy"]).reshape(weights, -1)

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
-from genbound.bounds.sweeps.table import Table
+from genbound.bounds.sweeps.table import SweepTable
 from genbound.operations.catalogue import find_experiment
 from genbound.operations.operation import Progress
 from genbound.papers.reproduce import projected_cmi, sparse_coding
@@ -63,7 +63,7 @@ def _typed(line: str, output: Output) -> Any:
     (verb, name, *_), answer = line.split(), json.loads(output.json)
     if verb == "run":
         return find_experiment(name).result.model_validate(answer["result"])
-    return (Table if verb == "sweep" else Bound).model_validate(answer)
+    return (SweepTable if verb == "sweep" else Bound).model_validate(answer)
 
 
 def _judge(claim: Claim, outputs: Mapping[str, Output]) -> Finding:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from genbound.bounds.sweeps.table import Table
+from genbound.bounds.sweeps.table import SweepTable
 from genbound.bounds.theory.inputs import SPARSE_PAPER
 from genbound.papers.margin_study import Cell, MarginStudyResult
 from genbound.papers.reproduce.claims import (
@@ -54,7 +54,7 @@ def _equation_1(printed: SparseEncodeResult, halved: SparseEncodeResult) -> Evid
     return Evidence([check(printed)], [check(halved)])
 
 
-def _equation_2(table: Table) -> Evidence:
+def _equation_2(table: SweepTable) -> Evidence:
     return Evidence([decays("the bound", table.grid["n"], table.value, 0.5)])
 
 
@@ -92,7 +92,7 @@ def _elastic_net(*answers: Any) -> Evidence:
     return Evidence(_moves_as_promised(answers[-1], "radius", None))
 
 
-def _largest_change(table: Table, label: str, bounds: list[float | None]) -> Series:
+def _largest_change(table: SweepTable, label: str, bounds: list[float | None]) -> Series:
     """For each margin, the largest perturbation at which there is a bound."""
     largest: dict[float, float] = {}
     for margin, change, bound in zip(*table.grid.values(), bounds, strict=True):
@@ -101,7 +101,7 @@ def _largest_change(table: Table, label: str, bounds: list[float | None]) -> Ser
     return Series(label=label, x=list(largest), y=list(largest.values()))
 
 
-def _conjecture(table: Table, *answers: Any) -> Evidence:
+def _conjecture(table: SweepTable, *answers: Any) -> Evidence:
     result: SparseStabilityResult = answers[-1]
     linear = _largest_change(table, "linear radius", table.alternatives["linear-radius"])
     power = exponent(linear.x, linear.y)
@@ -121,7 +121,7 @@ def _conjecture(table: Table, *answers: Any) -> Evidence:
     return Evidence(checks, plots=[plot, result.plots()["radii"]])
 
 
-def _learning_bound(table: Table) -> Evidence:
+def _learning_bound(table: SweepTable) -> Evidence:
     rate = decays("the proved bound", table.grid["n"], table.value, 0.5)
     what = "the proved bound ÷ the paper's formula"
     excess = np.max(ratios(table.value, table.published))

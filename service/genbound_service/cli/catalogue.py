@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import click
@@ -16,13 +17,15 @@ _FAMILIES: "list[Family]" = ["bounds", "experiments"]
 
 
 def _entries(url: str | None, family: "Family", only: str | None = None) -> "list[CatalogueEntry]":
-    from genbound.operations.catalogue import describe, names
+    from genbound.operations.catalogue import describe, in_order, names
 
     if url:
         return [
             each for each in options.connect(url).catalogue(family) if only in (None, each.name)
         ]
-    return [describe(family, name) for name in names(family) if only in (None, name)]
+    if only:
+        return [describe(family, only)] if only in names(family) else []
+    return [describe(family, each.name) for each in in_order(family)]
 
 
 @click.command("list")
@@ -30,16 +33,20 @@ def _entries(url: str | None, family: "Family", only: str | None = None) -> "lis
 @options.url
 @options.as_json
 def list_operations(family: "Family | None", url: str | None, as_json: bool) -> None:
-    """List the bounds and the experiments."""
+    """List the experiments and the bounds, by subject."""
     found = {each: _entries(url, each) for each in ([family] if family else _FAMILIES)}
     if as_json:
         output.print_json(
             {name: list(map(output.dump, entries)) for name, entries in found.items()}
         )
         return
-    for name, entries in found.items():
-        output.paragraph(name.capitalize(), bold=True)
-        output.table((f"  {entry.name}", entry.title) for entry in entries)
+    # Within a subject the experiments come first, since they work on the user's own data.
+    commands = [("run", each) for each in found.get("experiments", [])]
+    commands += [("bound", each) for each in found.get("bounds", [])]
+    commands.sort(key=lambda pair: pair[1].topic_rank)
+    for title, listed in groupby(commands, lambda pair: pair[1].topic_title):
+        output.paragraph(title, bold=True)
+        output.table((f"  {command} {entry.name}", entry.title) for command, entry in listed)
 
 
 @click.command()

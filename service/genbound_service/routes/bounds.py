@@ -12,7 +12,7 @@ from genbound import files, numerics, plotting
 from genbound.bounds.sweeps.plot import BoundPlot, View
 from genbound.bounds.sweeps.solve import Solution, Solve
 from genbound.bounds.sweeps.sweep import Sweep
-from genbound.bounds.sweeps.table import Table
+from genbound.bounds.sweeps.table import SweepTable
 from genbound.operations import catalogue
 from genbound.operations.operation import BoundOperation
 from genbound.operations.resources import CatalogueEntry
@@ -78,7 +78,9 @@ def _add_routes(operation: BoundOperation[Any]) -> None:
                 return json_response(calculations.to_json(operation.evaluate(request)))
         return json_response(await call.calculate(calculations.bound_answer, name, body))
 
-    @route("sweep", Table, "Evaluate the bound over a grid of any fields.", "csv", "svg", "png")
+    @route(
+        "sweep", SweepTable, "Evaluate the bound over a grid of any fields.", "csv", "svg", "png"
+    )
     async def sweep(
         call: Call,
         query: Annotated[SweepQuery, Query()],

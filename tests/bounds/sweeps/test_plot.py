@@ -2,9 +2,9 @@ import pytest
 
 import genbound
 from genbound.bounds.sweeps.plot import View, plot, plot_bound
-from genbound.errors import InvalidInput
 from genbound.operations.catalogue import find_bound, names
 from tests.bounds.draws import requests
+from tests.refusals import refused
 
 every_bound = pytest.mark.parametrize("name", names("bounds"))
 
@@ -74,7 +74,7 @@ def test_request_of_lists_alone_says_why_it_has_no_plot():
 
 
 def test_axis_that_is_no_input_is_refused_with_the_choices():
-    with pytest.raises(InvalidInput, match=r"^along: .*n, errors, loss_bound"):
+    with refused("unknown_name", "along", "n, errors, loss_bound"):
         plot_bound("test-set", "error_rate", n=100, errors=1)
 
 

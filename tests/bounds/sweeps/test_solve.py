@@ -9,6 +9,7 @@ from genbound.bounds.sweeps.grid import number_schema
 from genbound.bounds.sweeps.solve import Solve, solve
 from genbound.errors import InvalidInput
 from genbound.operations.catalogue import find_bound, names
+from tests.refusals import refused
 
 every_bound = pytest.mark.parametrize("name", names("bounds"))
 # Their examples need that many samples.
@@ -187,6 +188,7 @@ def test_target_below_the_error_rate_is_reached_by_no_n():
     solution = genbound.solve_bound("test-set", 0.005, error_rate=0.0084)
     assert (solution.reached, solution.answer) == (False, None)
     assert solution.summary.startswith("No n reaches 0.005.")
+    assert str(2**53) not in solution.summary
     assert solution.bound.value == pytest.approx(0.0084, rel=1e-5)
 
 
@@ -213,23 +215,28 @@ def test_n_is_the_unknown_whenever_it_is_left_out():
 
 
 @pytest.mark.parametrize(
-    ("name", "field", "fixed", "message"),
+    ("name", "field", "fixed", "fault"),
     [
-        ("test-set", None, {"errors": 84}, r"fixed\.errors: .*`error_rate`"),
-        ("test-set", None, {"errors": 84, "n": 10}, r"fixed\.errors: .*more errors"),
-        ("test-set", None, {"errors": 8, "n": 10, "error_rate": 0.1}, r"fixed\.error_rate"),
-        ("test-set", None, {}, r"fixed\.errors: give exactly one"),
-        ("test-set", "m", {}, "field: unknown field"),
-        ("projected-cmi", "problem", {"n": 5}, "field: .*not a number"),
-        ("pac-bayes", None, {"kl": 1}, r"fixed\.empirical_risk: this field is required"),
+        ("test-set", None, {"errors": 84}, ("ambiguous", "fixed.errors", "`error_rate`")),
+        ("test-set", None, {"errors": 84, "n": 10}, ("out_of_range", "fixed.errors")),
+        (
+            "test-set",
+            None,
+            {"errors": 8, "n": 10, "error_rate": 0.1},
+            ("conflict", "fixed.error_rate"),
+        ),
+        ("test-set", None, {}, ("required", "fixed.errors")),
+        ("test-set", "m", {}, ("unknown_field", "field")),
+        ("projected-cmi", "problem", {"n": 5}, ("wrong_type", "field")),
+        ("pac-bayes", None, {"kl": 1}, ("required", "fixed.empirical_risk")),
         (
             "lossy-sgld",
             "noise",
             {**find_bound("lossy-sgld").example, "epochs": 9000, "step_size": [0.1] * 9000},
-            "too costly",
+            ("too_many", "fixed"),
         ),
     ],
 )
-def test_bad_search_names_its_fault(name, field, fixed, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_bad_search_names_its_fault(name, field, fixed, fault):
+    with refused(*fault):
         genbound.solve_bound(name, 0.01, field, **fixed)

@@ -8,10 +8,11 @@ import pytest
 import genbound
 from genbound.bounds.sweeps.grid import number_schema
 from genbound.bounds.sweeps.sweep import Sweep, sweep
-from genbound.bounds.sweeps.table import Table
-from genbound.errors import InvalidInput, NumericalError
+from genbound.bounds.sweeps.table import SweepTable
+from genbound.errors import NumericalError
 from genbound.operations.catalogue import find_bound, names
 from tests.bounds.draws import requests
+from tests.refusals import refused
 
 every_bound = pytest.mark.parametrize("name", names("bounds"))
 
@@ -40,7 +41,7 @@ def test_example_sweep_agrees_with_single_requests(name):
     operation = find_bound(name)
     table = sweep(operation, Sweep.parse(json.loads(json.dumps(operation.sweep_example))))
     assert table.points >= 20
-    assert Table.model_validate_json(table.model_dump_json()) == table
+    assert SweepTable.model_validate_json(table.model_dump_json()) == table
     assert_rows_are_single_requests(name, table)
     assert len(table.plots()["value"].series[0].x) >= 20
 
@@ -106,31 +107,39 @@ def test_plot_of_one_curve_adds_the_published_figure_and_the_alternatives():
 
 
 @pytest.mark.parametrize(
-    ("fixed", "grid", "message"),
+    ("fixed", "grid", "fault"),
     [
-        ({"errors": 5}, {"n": [10, 0]}, r"grid\.n\.1: .*greater than or equal to 1"),
-        ({"errors": 5}, {"n": [10, 4]}, r"fixed\.errors: .*\(at n = 4\)"),
-        ({"errors": 5}, {"n": [10, 10.5]}, r"grid\.n\.1"),
-        ({"errors": 5}, {"n": [[10]]}, r"grid\.n: .*single values"),
-        ({"errors": 5}, {"n": []}, r"grid\.n"),
-        ({"errors": 5}, {"m": [10]}, r"grid\.m: unknown field; use one of: n,"),
-        ({"errors": 5}, {"n": {"start": 0, "stop": 9, "log": True}}, "must be positive"),
-        ({"errors": 5, "n": 9}, {"delta": {"start": 0.1, "stop": 1}}, r"grid\.delta\.1"),
-        ({"errors": 5, "n": 9}, {"delta": [float("nan")]}, r"grid\.delta\.0"),
-        ({"errors": -5}, {"n": [10]}, r"fixed\.errors"),
-        ({}, {"errors": [1]}, r"fixed\.n: this field is required"),
-        ({"errors": 5, "n": 9}, {}, "grid"),
+        ({"errors": 5}, {"n": [10, 0]}, ("out_of_range", "grid.n.1")),
+        ({"errors": 5}, {"n": [10, 4]}, ("out_of_range", "fixed.errors", "n = 4")),
+        ({"errors": 5}, {"n": [10, 10.5]}, ("wrong_type", "grid.n.1")),
+        ({"errors": 5}, {"n": [[10]]}, ("wrong_type", "grid.n")),
+        ({"errors": 5}, {"n": []}, ("too_few", "grid.n.values")),
+        ({"errors": 5}, {"m": [10]}, ("unknown_field", "grid.m", "n, errors")),
+        (
+            {"errors": 5},
+            {"n": {"start": 0, "stop": 9, "log": True}},
+            ("out_of_range", "grid.n.span"),
+        ),
+        (
+            {"errors": 5, "n": 9},
+            {"delta": {"start": 0.1, "stop": 1}},
+            ("out_of_range", "grid.delta.1"),
+        ),
+        ({"errors": 5, "n": 9}, {"delta": [float("nan")]}, ("out_of_range", "grid.delta.0")),
+        ({"errors": -5}, {"n": [10]}, ("out_of_range", "fixed.errors")),
+        ({}, {"errors": [1]}, ("required", "fixed.n")),
+        ({"errors": 5, "n": 9}, {}, ("too_few", "grid")),
     ],
 )
-def test_bad_sweep_names_its_fault(fixed, grid, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_bad_sweep_names_its_fault(fixed, grid, fault):
+    with refused(*fault):
         genbound.sweep_bound("test-set", grid, **fixed)
 
 
 def test_huge_grid_is_refused_before_it_is_built():
     span = {"start": 1, "stop": 1e9, "points": 100_000}
     tracemalloc.start()
-    with pytest.raises(InvalidInput, match="at most 100,000"):
+    with refused("too_many", "grid", "100,000"):
         genbound.sweep_bound("cmi", {"n": span, "cmi": span})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -138,7 +147,7 @@ def test_huge_grid_is_refused_before_it_is_built():
 
 
 def test_costly_grid_is_refused_with_the_size_that_would_do():
-    with pytest.raises(InvalidInput, match=r"costly; use at most [\d,]+"):
+    with refused("too_many", "grid", "at most"):
         genbound.sweep_bound(
             "projected-cmi",
             {"n": {"start": 1, "stop": 1e9, "points": 50_000}},

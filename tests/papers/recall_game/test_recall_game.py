@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 import genbound
 from benchmarks import direct_simulation as direct
-from genbound.numerics.monte_carlo import MOST_SHARDS, estimate, join
+from genbound.numerics.monte_carlo import MAX_SHARDS, estimate, join
 from genbound.operations.operation import no_progress
 from genbound.papers.recall_game import operation
 from genbound.papers.recall_game.images import FixedProjection, Frame
@@ -202,7 +202,7 @@ def test_a_plan_holds_every_game_once_in_a_bounded_number_of_shards(trials, subs
     games = trials + request.calibrations
     assert [shard.start for shard in shards] + [games] == [0] + [shard.stop for shard in shards]
     assert all(shards)
-    assert len(shards) <= MOST_SHARDS
+    assert len(shards) <= MAX_SHARDS
 
 
 def test_the_hypercube_runs_in_memory_that_does_not_grow_with_the_dimension():
