@@ -4,12 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from genbound import sparse
+    from genbound import errors, experiments, files, plotting, results, sparse
     from genbound.bounds.sweeps.solve import solve_bound
     from genbound.bounds.sweeps.sweep import sweep_bound
     from genbound.client import AsyncClient, Client
     from genbound.errors import GenboundError, InvalidInput
     from genbound.evaluation.pick_to_learn.estimators import self_certify
+    from genbound.experiments import (
+        certify,
+        choose_threshold,
+        compress_model,
+        convex_simulation,
+        dictionary_analyze,
+        dictionary_learn,
+        evaluate,
+        expand_model,
+        margin_study,
+        membership_attack,
+        membership_audit,
+        predict,
+        recall_game,
+        sgld_audit,
+        sparse_encode,
+        sparse_stability,
+        sparse_train,
+        subspace_train,
+        supersample_audit,
+        supersample_plan,
+    )
     from genbound.operations.catalogue import bound, run
     from genbound.privacy.auditing import audit
     from genbound.reports.report import report
@@ -21,15 +43,40 @@ __all__ = [
     "InvalidInput",
     "audit",
     "bound",
+    "certify",
+    "choose_threshold",
+    "compress_model",
+    "convex_simulation",
+    "dictionary_analyze",
+    "dictionary_learn",
+    "errors",
+    "evaluate",
+    "expand_model",
+    "experiments",
+    "files",
+    "margin_study",
+    "membership_attack",
+    "membership_audit",
+    "plotting",
+    "predict",
+    "recall_game",
     "report",
+    "results",
     "run",
     "self_certify",
+    "sgld_audit",
     "solve_bound",
     "sparse",
+    "sparse_encode",
+    "sparse_stability",
+    "sparse_train",
+    "subspace_train",
+    "supersample_audit",
+    "supersample_plan",
     "sweep_bound",
 ]
 
-
+# Where each name is defined. The public names that are in neither list are experiments.
 _HOMES = {
     "AsyncClient": "client",
     "Client": "client",
@@ -43,18 +90,20 @@ _HOMES = {
     "solve_bound": "bounds.sweeps.solve",
     "sweep_bound": "bounds.sweeps.sweep",
 }
-_PUBLIC_MODULES = ("errors", "files", "plotting", "results", "sparse")
+_MODULES = ("errors", "experiments", "files", "plotting", "results", "sparse")
 
 
-def __getattr__(name: str) -> Any:
-    """Each name is imported when it is first asked for: most processes need one or two."""
-    if name in _PUBLIC_MODULES:
-        return import_module(f"genbound.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"genbound.{_HOMES[name]}"), name)
-    return globals()[name]
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Each name is imported when it is first asked for: most processes need one or two."""
+        if name in _MODULES:
+            return import_module(f"genbound.{name}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = import_module(f"genbound.{_HOMES.get(name, 'experiments')}")
+        return globals().setdefault(name, getattr(home, name))
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, *_PUBLIC_MODULES})
+    return sorted({*globals(), *__all__, *_MODULES})

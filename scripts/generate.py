@@ -9,6 +9,7 @@ from genbound.papers.reproduce.reproduction import PAPERS
 from genbound.reports.reference import field_rows
 from genbound_service.app import create_app, openapi_document
 from genbound_workers.settings import Settings, WorkerSettings
+from scripts.stubs import experiments_stub
 
 ROOT = Path(__file__).parents[1]
 _NOTICE = "<!-- Written by `python -m scripts.generate` from the declarations. -->"
@@ -78,7 +79,11 @@ def _claims() -> Iterator[str]:
 
 def generated() -> dict[Path, bytes]:
     pages = {family: _operations(family) for family in ("bounds", "experiments")}
-    return {ROOT / "openapi" / "openapi.json": openapi_document(create_app())} | {
+    interfaces = {
+        ROOT / "openapi" / "openapi.json": openapi_document(create_app()),
+        ROOT / "genbound" / "experiments.pyi": experiments_stub().encode(),
+    }
+    return interfaces | {
         ROOT / "docs" / "reference" / f"{name}.md": "\n\n".join([_NOTICE, *parts]).encode() + b"\n"
         for name, parts in (pages | {"settings": _settings(), "claims": _claims()}).items()
     }

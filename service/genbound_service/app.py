@@ -15,6 +15,7 @@ from starlette.routing import BaseRoute, Match, NoMatchFound
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from genbound.errors import Crashed, Problem, Unavailable
+from genbound.operations.catalogue import TOPICS
 from genbound_service.gateway import Gateway
 from genbound_service.routes import (
     batches,
@@ -40,6 +41,7 @@ def create_app() -> FastAPI:
         # Relative to the document, so that it holds behind a proxy at any prefix.
         servers=[{"url": "."}],
         openapi_url=None,
+        openapi_tags=[{"name": name, "description": title} for name, title in TOPICS.items()],
         redirect_slashes=False,
         exception_handlers={HTTPException: _refuse},
         telemetry={"tracing": False, "metrics": False, "logs": False},

@@ -212,8 +212,8 @@ class KeyedRoute(APIRoute):
         return InvalidInput.from_validation(faults, known)
 
 
-def keyed_router(tag: str) -> APIRouter:
-    return APIRouter(route_class=KeyedRoute, tags=[tag])
+def keyed_router(*tags: str) -> APIRouter:
+    return APIRouter(route_class=KeyedRoute, tags=list(tags))
 
 
 def problems(*errors: type[GenboundError]) -> Responses:
@@ -266,6 +266,7 @@ def described(verb: str, operation: Operation[Any], purpose: str) -> dict[str, A
     assumptions = "".join(f"\n- {each}" for each in operation.assumptions)
     return {
         "operation_id": f"{verb}_{operation.name.replace('-', '_')}",
+        "tags": [operation.topic],
         "summary": operation.title if verb in ("bound", "run") else f"{operation.title}: {verb}",
         "description": f"{purpose}\n\n{operation.statement}\n{assumptions}\n\n"
         f"Source: {operation.source}",

@@ -67,9 +67,9 @@ def test_fuzzing_finds_no_server_error_and_no_answer_outside_its_schema(cluster)
 PROGRAM = """
 import io, sys
 from generated import Client
-from generated.api.bounds import bound_test_set
+from generated.api.test_size import bound_test_set
 from generated.api.datasets import upload_dataset
-from generated.api.experiments import run_sparse_encode
+from generated.api.signals import run_sparse_encode
 from generated.api.jobs import get_job
 from generated.models import ArrayReference, HeldOutRequest, SparseEncodeRequest, UploadForm
 from generated.types import File

@@ -30,7 +30,7 @@ from genbound_service.routing import (
     keyed_router,
 )
 
-router = keyed_router("bounds")
+router = keyed_router()
 _INLINE_MICROSECONDS = 2000
 _MEDIA_TYPES = {str(k): v for k, v in (files.MEDIA_TYPES | plotting.MEDIA_TYPES).items()}
 
@@ -107,8 +107,8 @@ def _add_routes(operation: BoundOperation[Any]) -> None:
         return as_file(drawn, "plot", query.format)
 
 
-for _name in catalogue.names("bounds"):
-    _add_routes(catalogue.find_bound(_name))
+for _operation in catalogue.in_order("bounds"):
+    _add_routes(catalogue.find_bound(_operation.name))
 
 
 @router.post("/v1/bounds/{name:path}", include_in_schema=False)
@@ -116,7 +116,7 @@ async def unknown_bound(name: str) -> None:
     catalogue.check_name("bounds", name)
 
 
-@router.get("/v1/bounds", response_model=list[CatalogueEntry])
+@router.get("/v1/bounds", response_model=list[CatalogueEntry], tags=["catalogue"])
 def list_bounds() -> Response:
     """List the bounds, each with its statement, assumptions, source, schema and example."""
     return json_response(calculations.catalogue_answer("bounds"))

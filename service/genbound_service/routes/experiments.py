@@ -23,7 +23,7 @@ from genbound_service.routing import (
     with_headers,
 )
 
-router = keyed_router("experiments")
+router = keyed_router()
 _PURPOSE = (
     "Submit a job. The same request joins a live job, returns a succeeded one, and restarts a "
     "failed or cancelled one."
@@ -59,8 +59,8 @@ def _add_experiment(operation: Experiment[Any, Any]) -> None:
         return Response(job, 200 if snapshot.record.ended else 202, headers, JSON)
 
 
-for _name in catalogue.names("experiments"):
-    _add_experiment(catalogue.find_experiment(_name))
+for _operation in catalogue.in_order("experiments"):
+    _add_experiment(catalogue.find_experiment(_operation.name))
 
 
 @router.post("/v1/experiments/{name}", include_in_schema=False)
@@ -68,7 +68,7 @@ async def unknown_experiment(name: str) -> None:
     catalogue.check_name("experiments", name)
 
 
-@router.get("/v1/experiments", response_model=list[CatalogueEntry])
+@router.get("/v1/experiments", response_model=list[CatalogueEntry], tags=["catalogue"])
 def list_experiments() -> Response:
     """List the experiments, each with its statement, assumptions, source, schema and example."""
     return json_response(calculations.catalogue_answer("experiments"))
