@@ -51,6 +51,8 @@ class Problem(BaseModel):
 
 
 class GenboundError(Exception):
+    """The base of every error that genbound raises. `problem` is its form over HTTP."""
+
     status: ClassVar[int] = 500
     title: ClassVar[str] = "Internal error"
 
@@ -165,26 +167,36 @@ class NumericalError(GenboundError, ArithmeticError):
 
 
 class Malformed(GenboundError, ValueError):
+    """A request's body cannot be parsed."""
+
     status = 400
     title = "Malformed request"
 
 
 class Unauthorized(GenboundError):
+    """The API key is missing or wrong."""
+
     status = 401
     title = "Unauthorized"
 
 
 class Forbidden(GenboundError):
+    """The request may not be made, whoever makes it."""
+
     status = 403
     title = "Forbidden"
 
 
 class NotFound(GenboundError, LookupError):
+    """No operation, job or data set has that name."""
+
     status = 404
     title = "Not found"
 
 
 class Conflict(GenboundError):
+    """The job or data set is not in a state that allows this."""
+
     status = 409
     title = "Conflict"
 
@@ -197,11 +209,15 @@ class Damaged(GenboundError):
 
 
 class TooLarge(GenboundError):
+    """The request passes a limit on size, memory or work."""
+
     status = 413
     title = "Too large"
 
 
 class TooMany(GenboundError):
+    """The caller has too much under way, and may try again later."""
+
     status = 429
     title = "Too many requests"
 
@@ -213,6 +229,8 @@ class Crashed(GenboundError):
 
 
 class Unavailable(GenboundError):
+    """The service, or something that it needs, does not answer."""
+
     status = 503
     title = "Unavailable"
 

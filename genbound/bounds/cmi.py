@@ -41,6 +41,8 @@ PerSample = Annotated[list[NonNegative], Field(min_length=1, max_length=100_000)
 
 
 class CmiRequest(BoundRequest):
+    """How much a learner reveals about which samples it saw, and the range of its loss."""
+
     n: SampleSize
     cmi: NonNegative | None = Field(
         None, description="The algorithm's conditional mutual information, in nats."
@@ -121,6 +123,7 @@ def _source(request: CmiRequest, loss: Premise) -> str:
 
 
 def formula(request: CmiRequest) -> BoundValues:
+    """The expected gap that this much information allows (eq. 5 and 6, Theorem 1)."""
     cmi, rate = _rate(request)
     loss, width, scale = _loss(request)
     distortion = given(request.distortion, 0.0)

@@ -41,6 +41,8 @@ REACHABLE = Premise("reachable", "Some subspace of at most 2⁵³ dimensions has
 
 
 class Guarantee(NamedTuple):
+    """One of the paper's statements about what compressing a model costs."""
+
     theorem: int
     quantity: str
     projection: Premise
@@ -80,6 +82,8 @@ GUARANTEES = {
 
 
 class CompressionRequest(BoundRequest):
+    """A model's size, and the projection and noise that compress it."""
+
     n: SampleSize
     dimension: Count = Field(description="D, the dimension of the model.")
     guarantee: Literal["average-gap", "fixed-gap", "fixed-risk"] = Field(
@@ -137,6 +141,7 @@ def _printed(request: CompressionRequest, subspace: Values) -> tuple[Values, Val
 
 
 def formula(request: CompressionRequest) -> BoundValues:
+    """What the compressed model reveals, and how far compressing changes its gap or its risk."""
     n, clip, noise, asked = request.n, request.clip, request.noise, GUARANTEES[request.guarantee]
     subspace, checks = _choose(request, asked)
     changes = {name: each.change(n, subspace, clip) for name, each in GUARANTEES.items()}

@@ -31,12 +31,15 @@ SECOND_SAMPLE = Premise(
 
 
 class DimensionFreeRequest(LearningRequest):
+    """A sparse-coding predictor, with margins also measured on unlabeled samples."""
+
     incoherence_2s: Probability = Field(
         description="A lower bound on μ_2s, or on μ_k if there are fewer than 2s atoms."
     )
 
 
 def formula(request: DimensionFreeRequest) -> BoundValues:
+    """Theorem 4's bound on the gap, which does not depend on the samples' dimension."""
     n, atoms, scale, parts = request.n, request.atoms, request.loss_bound, shared_parts(request)
     grids = log_grid_share(request.incoherence) + log_grid_share(request.incoherence_2s)
     price = parts.surprisal + grids + np.log(11 * atoms)

@@ -33,6 +33,8 @@ ASSUMED = (IID, BOUNDED_LOSS, Premise("fixed-class", "The class was fixed before
 
 
 class FiniteClassRequest(BoundRequest):
+    """How many models there were to choose from, and on how many samples."""
+
     n: SampleSize
     hypotheses: Count | None = Field(None, description="The number of models in the class.")
     bits: NonNegative | None = Field(
@@ -51,6 +53,7 @@ class FiniteClassRequest(BoundRequest):
 
 
 def formula(request: FiniteClassRequest) -> BoundValues:
+    """A bound on every model's gap at once, by Hoeffding's inequality and a union bound."""
     n, scale, observed = request.n, request.loss_bound, request.empirical_risk
     nats = np.log(given(request.hypotheses, 1)) if request.bits is None else request.bits * LN2
     budget = (nats + surprisal(request.delta)) / n

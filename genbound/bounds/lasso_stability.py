@@ -12,7 +12,7 @@ from genbound.bounds.theory.sparse_learning import (
     NO_RIDGE,
     Incoherence,
     Sparsity,
-    margin_limit,
+    margin_constraint,
     no_ridge,
 )
 from genbound.bounds.theory.stability import (
@@ -51,6 +51,8 @@ ASSUMED = (
 
 
 class LassoStabilityRequest(BoundRequest):
+    """A code's margin and sparsity, and the size of a change to its dictionary."""
+
     perturbation: NonNegative = Field(
         description="ε: the operator norm of the dictionary's change."
     )
@@ -75,7 +77,7 @@ class LassoStabilityRequest(BoundRequest):
             "give this for Theorem 1, or `least_coefficient` and `least_slack` for Theorem 2",
         )
         for name in ("margin", "least_slack"):
-            yield margin_limit(name, given(getattr(self, name), 0.0), self.l1)
+            yield margin_constraint(name, given(getattr(self, name), 0.0), self.l1)
 
 
 def _within(holds: Values, radius: Values) -> Check:
@@ -94,6 +96,7 @@ def _within_margin(request: LassoStabilityRequest) -> Values:
 
 
 def formula(request: LassoStabilityRequest) -> BoundValues:
+    """How far the code can move, by Theorem 1 or 2 of the sparse-coding paper."""
     epsilon, l1, sparsity = request.perturbation, request.l1, request.sparsity
     mu = shared_incoherence(request.incoherence, epsilon)
     common = [

@@ -48,6 +48,8 @@ PROJECTED = Premise("projection", "Every step ends by projecting onto the ball o
 
 
 class LossyRequest(LangevinRequest):
+    """A run of gradient descent in a subspace, whose noise may be small or zero."""
+
     n: SampleSize
     subspace: Count = Field(description="d: the number of weights that are trained.")
     lipschitz: Scale = Field(1.0, description="The evaluated loss's Lipschitz constant.")
@@ -73,6 +75,7 @@ class LossyRequest(LangevinRequest):
 
 
 def formula(request: LossyRequest) -> BoundValues:
+    """Theorem 13's bound on the expected gap, through a noisier run that stays close to it."""
     schedule, scale = request.schedule(given(request.radius, np.inf)), request.loss_bound
     batches = request.n // request.batch_size
     weight = geometric_sum(np.log(minimum(request.contraction, 1.0)), request.epochs * batches)

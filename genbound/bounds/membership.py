@@ -25,6 +25,8 @@ ASSUMED = (
 
 
 class MembershipRequest(BoundRequest):
+    """What a model reveals, and the error rate at which an attack is held."""
+
     n: SampleSize
     cmi: Cmi
     false_positive_rate: Probability | None = Field(
@@ -41,6 +43,7 @@ class MembershipRequest(BoundRequest):
 
 
 def formula(request: MembershipRequest) -> BoundValues:
+    """The best rate that any membership attack can reach, averaged over the members."""
     n, recall = request.n, request.true_positive_rate
     cmi = capped(request.cmi, n)
     if recall is not None:

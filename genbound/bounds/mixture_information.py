@@ -19,11 +19,14 @@ GAUSSIAN = Premise("unit-gaussians", "The two components are normal with varianc
 
 
 class MixtureRequest(BoundRequest):
+    """Two unit Gaussians, and the coin that chooses between them."""
+
     separation: Real = Field(description="a: the distance of the means, in standard deviations.")
     weight: Probability = Field(0.5, description="p: the chance of the first component.")
 
 
 def formula(request: MixtureRequest) -> BoundValues:
+    """What one draw reveals about the coin: f(a, p) of eq. 48."""
     a, p = request.separation, request.weight
     entropy = where((p > 0) & (p < 1), -p * np.log(p) - (1 - p) * np.log1p(-p), 0.0)
     gaussian = past_underflow(round_up(np.log1p(p * (1 - p) * a * a) / 2), True)

@@ -17,6 +17,8 @@ SUBGAUSSIAN = Premise("subgaussian", "Every fixed model's loss is sub-Gaussian w
 
 
 class InformationRequest(BoundRequest):
+    """The mutual information between a model and its training set, and the loss's scale."""
+
     n: SampleSize
     information: NonNegative = Field(description="I(training set; model), in nats.")
     loss_bound: Scale | None = Field(
@@ -32,6 +34,7 @@ class InformationRequest(BoundRequest):
 
 
 def formula(request: InformationRequest) -> BoundValues:
+    """Xu and Raginsky's bound on the expected gap."""
     n, bounded, width = request.n, request.subgaussian is None, given(request.loss_bound, 1.0)
     sigma = given(request.subgaussian, width / 2)
     return BoundValues(

@@ -31,10 +31,13 @@ SPARSE = Premise("sparse", "`sparsity` and `margin` hold on every training sampl
 
 
 class OvercompleteRequest(LearningRequest):
+    """A sparse-coding predictor, and the dimension of its samples."""
+
     dimension: Count = Field(description="d: the dimension of a sample.")
 
 
 def formula(request: OvercompleteRequest) -> BoundValues:
+    """Theorem 3's bound on the gap."""
     n, atoms, scale = request.n, request.atoms, 2 * request.loss_bound
     parts, entries = shared_parts(request), request.dimension * atoms
     price = parts.surprisal + np.log(2 * np.pi**2 * atoms / 3) + log_grid_share(request.incoherence)

@@ -41,6 +41,8 @@ ASSUMED = (
 
 
 class PacBayesRequest(BoundRequest):
+    """A randomised model's training loss, and its divergence from a prior."""
+
     n: SampleSize
     empirical_risk: NonNegative = Field(description="The posterior's mean training loss.")
     kl: NonNegative | None = Field(None, description="KL(posterior‖prior), in nats.")
@@ -66,6 +68,7 @@ class PacBayesRequest(BoundRequest):
 
 
 def formula(request: PacBayesRequest) -> BoundValues:
+    """The largest risk that the PAC-Bayes-kl inequality allows."""
     n, scale, observed, kl = request.n, request.loss_bound, request.empirical_risk, request.kl
     if kl is None:
         clip, noise = given(request.clip, DEFAULT_CLIP), given(request.noise, DEFAULT_NOISE)

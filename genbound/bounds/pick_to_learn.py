@@ -26,6 +26,8 @@ ASSUMED = (
 
 
 class PickToLearnRequest(BoundRequest):
+    """How many of its training rows determine a model."""
+
     n: SampleSize
     kept: Natural = Field(
         description="How many rows the learner picked to train on, plus any others that it still "
@@ -42,6 +44,7 @@ class PickToLearnRequest(BoundRequest):
 
 
 def formula(request: PickToLearnRequest) -> BoundValues:
+    """Campi and Garatti's limit on the risk of such a model."""
     n, kept = request.n, request.kept
     return BoundValues(
         value=compression_risk(kept, n, surprisal(request.delta, request.candidates)),

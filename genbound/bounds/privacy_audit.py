@@ -28,6 +28,8 @@ ASSUMED = (
 
 
 class PrivacyAuditRequest(BoundRequest):
+    """How often an attack guessed right whether a canary was trained on."""
+
     canaries: Count = Field(description="m: the samples that were each included with chance ½.")
     guesses: Natural = Field(description="r: how many of them the attack guessed on.")
     correct: Natural = Field(description="v: how many guesses were right.")
@@ -46,6 +48,7 @@ class PrivacyAuditRequest(BoundRequest):
 
 
 def formula(request: PrivacyAuditRequest) -> BoundValues:
+    """The least ε of differential privacy that so many right guesses allow."""
     correct, guesses = request.correct, request.guesses
     log_delta = -surprisal(request.delta, request.candidates)
     pure = one_run_epsilon(correct, guesses, 0.0, log_delta)

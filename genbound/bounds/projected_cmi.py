@@ -19,7 +19,7 @@ from genbound.bounds.theory.inputs import (
 )
 from genbound.bounds.theory.scheme import (
     BEST_SCHEME_EVALUATIONS,
-    Choice,
+    SchemeChoice,
     best_scheme,
     default_scheme,
     rate_and_distortion,
@@ -54,6 +54,8 @@ PROBLEMS = {
 
 
 class ProjectedRequest(BoundRequest):
+    """A convex problem, and the projection and noise through which it is bounded."""
+
     problem: Literal["linear", "strongly-convex", "squared-distance", "generalized-linear"] = Field(
         description="The form of the loss."
     )
@@ -80,12 +82,13 @@ class ProjectedRequest(BoundRequest):
 
 
 def formula(request: ProjectedRequest) -> BoundValues:
+    """The bound on the expected gap through the compressed model, beside the direct one."""
     n, problem = request.n, request.problem
     generalized = problem == "generalized-linear"
     # The inner product in a squared distance has the factor 2L.
     scale = request.lipschitz * request.radius * request.feature_bound
     scale = scale * (2 if problem == "squared-distance" else 1)
-    fixed = Choice(request.subspace, request.clip, request.noise)
+    fixed = SchemeChoice(request.subspace, request.clip, request.noise)
     default = default_scheme(problem, n)
     scheme = fixed.filled(default)
     if request.best_scheme:

@@ -34,6 +34,8 @@ ASSUMED = (
 
 
 class RademacherRequest(BoundRequest):
+    """The norms of a linear model and of its features, and its loss's scale."""
+
     n: SampleSize
     lipschitz: Lipschitz = 1.0
     radius: Radius = 1.0
@@ -44,6 +46,7 @@ class RademacherRequest(BoundRequest):
 
 
 def formula(request: RademacherRequest) -> BoundValues:
+    """The bound on the gap from the Rademacher complexity of such models."""
     complexity = request.radius * request.feature_bound / np.sqrt(request.n)
     expected = 2 * request.lipschitz * complexity
     paid = surprisal(request.delta, request.candidates)

@@ -24,6 +24,8 @@ ASSUMED = (
 
 
 class ReconstructionRequest(BoundRequest):
+    """The size of a dictionary, and the samples that it was learned from."""
+
     n: SampleSize
     atoms: Atoms
     l1: L1
@@ -32,6 +34,7 @@ class ReconstructionRequest(BoundRequest):
 
 
 def formula(request: ReconstructionRequest) -> BoundValues:
+    """The bound on the gap of its reconstruction error (eq. 2 of the sparse-coding paper)."""
     # Eq. 2 has no ½ in its objective, so ours is half of it at 2λ.
     n, doubled = request.n, 2 * request.l1
 

@@ -20,6 +20,8 @@ ASSUMED = (
 
 
 class SampleCompressionRequest(BoundRequest):
+    """How many of its training samples determine a model."""
+
     n: SampleSize
     size: Natural = Field(description="k: how many training samples determine the model.")
     loss_bound: LossBound = 1.0
@@ -29,6 +31,7 @@ class SampleCompressionRequest(BoundRequest):
 
 
 def formula(request: SampleCompressionRequest) -> BoundValues:
+    """The expected gap, given that k such samples make the CMI at most k·ln 2n."""
     n, scale = request.n, request.loss_bound
     cmi = capped(round_up(request.size * np.log(2 * n)), n)
     return BoundValues(

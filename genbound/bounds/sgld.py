@@ -14,6 +14,7 @@ ASSUMED = (IID, BOUNDED_LOSS, *TRAINING)
 
 
 def formula(request: LangevinRequest) -> BoundValues:
+    """Theorem 10's bound on the expected gap, from what each noisy step reveals."""
     schedule = request.schedule()
     information = run_information(*schedule, 1.0, 0.0)
     moving = schedule.sensitivity > 0

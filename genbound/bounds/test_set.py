@@ -43,6 +43,8 @@ _RATE_NOISE, _COUNT_NOISE = 2.0**-51, 1e-6
 
 
 class HeldOutRequest(BoundRequest):
+    """A test set's size, and the model's errors or mean loss on it."""
+
     n: Annotated[Count, Field(description="The number of held-out samples.")]
     errors: Natural | None = Field(None, description="How many of them the model got wrong.")
     error_rate: Probability | None = Field(
@@ -108,6 +110,7 @@ def _ceiling(request: HeldOutRequest, last_errors: Values, most_errors: Values) 
 
 
 def formula(request: HeldOutRequest) -> BoundValues:
+    """The upper confidence limit on the model's risk."""
     n, scale = request.n, request.loss_bound
     rate: Values = request.error_rate
     budget = surprisal(request.delta, request.candidates) / n

@@ -19,6 +19,8 @@ ASSUMED = (
 
 
 class TracingRequest(BoundRequest):
+    """What a model reveals, and how many members an attack must find."""
+
     cmi: Cmi
     recalled: Count = Field(description="m: how many members the adversary must flag.")
     soundness: Probability = Field(
@@ -57,6 +59,7 @@ def _forced_accusations(request: TracingRequest, cmi: Values, clean: Values) -> 
 
 
 def formula(request: TracingRequest) -> BoundValues:
+    """The most that any attack's chance of finding that many can be."""
     cmi = request.cmi if request.n is None else capped(request.cmi, request.n)
     clean = guessing_chance(request.recalled, cmi)
     terms = {"cmi": cmi, "baseline": request.soundness, "clean_recall": clean}

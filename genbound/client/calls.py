@@ -21,6 +21,8 @@ _POLL_SECONDS = 1
 
 
 class _Bar(Protocol):
+    """What is used of tqdm's progress bar."""
+
     n: float
 
     def update(self, n: float) -> Any: ...

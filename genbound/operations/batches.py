@@ -15,16 +15,22 @@ MAX_JOBS = 1000
 
 
 class BoundCall(Model):
+    """One request within a batch."""
+
     bound: str = Field(description="The bound's name.")
     fields: dict[str, Any] = Field(description="Its request.")
 
 
 class BatchRequest(Model):
+    """Requests for any bounds, to be answered in one call."""
+
     # Each is checked later, so that a bad one spoils no other.
     requests: list[Annotated[BoundCall, SkipValidation]] = Field(max_length=MAX_BOUNDS)
 
 
 class PollRequest(Model):
+    """The jobs to be fetched in one call."""
+
     ids: list[str] = Field(max_length=MAX_JOBS, description="The jobs' ids.")
 
 
@@ -44,8 +50,12 @@ class JobOutcome(Outcome[AnyJob]):
 
 
 class BatchAnswer(Answer):
+    """An outcome for each request of a batch."""
+
     results: list[BoundOutcome] = Field(description="In the order of the requests.")
 
 
 class PollAnswer(Answer):
+    """An outcome for each job of a poll."""
+
     results: list[JobOutcome] = Field(description="In the order of the ids.")

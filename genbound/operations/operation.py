@@ -32,6 +32,7 @@ POWER = 0.9
 
 
 def no_progress(_: float) -> None:
+    """The `Progress` of a caller who does not watch."""
     pass
 
 
@@ -57,6 +58,8 @@ def stages(progress: Progress, items: Sequence[ItemT]) -> Iterator[tuple[ItemT, 
 
 @dataclass(frozen=True, kw_only=True)
 class Operation(Generic[RequestT]):
+    """What every bound and experiment declares: its name, its words and its request."""
+
     name: str
     version: int = 1
     title: str
@@ -84,6 +87,8 @@ class Operation(Generic[RequestT]):
 
 @dataclass(frozen=True, kw_only=True)
 class BoundOperation(Operation[BoundRequestT]):
+    """A bound: a formula of a few numbers, answered at once."""
+
     formula: Callable[[BoundRequestT], BoundValues]
     # With `example`, these make the examples of a sweep and of a search.
     example_grid: Mapping[str, Any]
@@ -154,7 +159,9 @@ class Sharded(Generic[RequestT, ResultT]):
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment(Operation[RequestT], Generic[RequestT, ResultT]):
-    """`check` and `cost` read only the request and its arrays' `info`."""
+    """An operation on data, which a service runs as a job.
+
+    `check` and `cost` read only the request and its arrays' `info`."""
 
     result: type[ResultT]
     check: Callable[[RequestT], None] = lambda request: None

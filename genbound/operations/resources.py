@@ -33,6 +33,8 @@ class JobOutline(Displayed):
 
 
 class Job(JobOutline, Generic[ResultT]):
+    """A run of an experiment, with its request and, once it succeeds, its result."""
+
     request: dict[str, Any] = Field(description="As submitted; large arrays are references.")
     result: ResultT | None = Field(description="Null until the job succeeds.")
 
@@ -49,6 +51,8 @@ class ListedJob(JobOutline):
 
 
 class JobPage(Displayed):
+    """One page of an owner's jobs, newest first."""
+
     jobs: list[ListedJob]
     next_cursor: str | None = Field(description="Pass it as `cursor`; null on the last page.")
 
@@ -67,6 +71,8 @@ class Form(BaseModel):
 
 
 class CatalogueEntry(Displayed):
+    """An operation as the service lists it: its words, its fields and an example."""
+
     name: str
     version: int
     title: str
@@ -92,5 +98,7 @@ class CatalogueEntry(Displayed):
 
 
 class Health(Displayed):
+    """The answer to a health check."""
+
     status: Literal["alive", "ready"]
     version: str = Field(description="Of genbound.")

@@ -33,6 +33,8 @@ Entries = Annotated[list[Entry], Field(min_length=1, max_length=256)]
 
 
 class DistributionRequest(Model):
+    """The fields that choose a simulation's distribution of data."""
+
     distribution: Literal["sphere", "hypercube"] = Field(
         "sphere",
         description="`sphere`: uniform on the unit sphere, at a cost that does not depend on the "
@@ -56,12 +58,18 @@ class DistributionRequest(Model):
     def check_distribution(self, dimension: int) -> None:
         entries = self.bias or [0.0]
         if self.distribution == "sphere" and len(entries) > 1:
-            raise InvalidInput("bias", "a list is for the hypercube; give the sphere one number")
+            raise InvalidInput(
+                "bias", "a list is for the hypercube; give the sphere one number", code="conflict"
+            )
         if self.distribution == "sphere" and entries[0] and dimension < 2:
-            raise InvalidInput("dimension", "a sphere around a mean needs 2 or more; raise it")
+            raise InvalidInput(
+                "dimension", "a sphere around a mean needs 2 or more; raise it", code="out_of_range"
+            )
         if len(entries) > dimension:
             raise InvalidInput(
-                "bias", f"has {len(entries)} entries for {dimension} coordinates; shorten it"
+                "bias",
+                f"has {len(entries)} entries for {dimension} coordinates; shorten it",
+                code="wrong_shape",
             )
 
 
@@ -93,6 +101,8 @@ def span_coordinates(points: int, dimension: int, generator: Generator) -> Float
 
 @dataclass(frozen=True)
 class Sphere:
+    """The uniform distribution on a sphere, around a mean whose norm is `bias`."""
+
     dimension: int
     bias: float
 

@@ -31,6 +31,8 @@ _AS_SET = AfterValidator(lambda values: sorted(set(values)))
 
 
 class MarginStudyRequest(Schedule):
+    """Labelled samples, and the dictionary sizes and penalties to train with."""
+
     train: Dataset = Field(description="Labelled samples: `x`, one a row, and `y`. All are used.")
     positive_label: Label = Field(4, description="Tell this label from all the others.")
     atoms: Annotated[list[Atoms], _GRID, _AS_SET] = Field(
@@ -68,6 +70,8 @@ class Cell(Model):
 
 
 class MarginStudyResult(Result):
+    """The error and the margins of each trained dictionary."""
+
     cells: list[Cell] = Field(description="In order of `atoms`, then of `l1`.")
     holds: bool = Field(description="Whether the paper's claim holds in every cell.")
 
@@ -117,6 +121,7 @@ class CellIdentity(Model):
 
 
 def check(request: MarginStudyRequest) -> None:
+    """Refuse a grid with a cell that cannot be trained."""
     samples, labels = labelled(request.train, "train")
     choose_task(labels.info, "binary", request.positive_label, "train.y")
     check_trainable(
@@ -125,6 +130,7 @@ def check(request: MarginStudyRequest) -> None:
 
 
 def cost(request: MarginStudyRequest) -> Cost:
+    """The time of all the trainings, and the memory of the largest."""
     count, dimension = request.train["x"].shape
     cells = plan(request)
     trainings = [training_cost(cell, count, dimension, 1) for cell in cells]
@@ -144,12 +150,14 @@ def plan(request: MarginStudyRequest) -> Sequence[Settings]:
 
 
 def identity(request: MarginStudyRequest, settings: Settings) -> CellIdentity:
+    """All that determines one cell, so that studies with a cell in common train it once."""
     samples, labels = labelled(request.train, "train")
     label = str(request.positive_label)
     return CellIdentity(samples=samples, labels=labels, positive_label=label, settings=settings)
 
 
 def run_shard(request: MarginStudyRequest, settings: Settings, progress: Progress) -> Part:
+    """Train one cell's model, and measure its margins."""
     from genbound.sparse.training.scoring import score_with_margins
     from genbound.sparse.training.task_driven import train
 
@@ -192,6 +200,7 @@ def _cell(settings: Settings, part: Part, threshold: float) -> Cell:
 
 
 def merge(request: MarginStudyRequest, parts: Sequence[Part]) -> MarginStudyResult:
+    """Gather the cells into the study's result."""
     cells = [_cell(*each, request.threshold) for each in zip(plan(request), parts, strict=True)]
     cells.sort(key=lambda cell: (cell.atoms, cell.l1))
     held = sum(cell.holds for cell in cells)

@@ -119,6 +119,7 @@ def _has(value: Any, *names: str) -> bool:
 
 
 def is_bound(value: Any) -> bool:
+    """Whether a piece of JSON is a Bound."""
     return _has(value, "status", "conditions", "alternatives", "summary")
 
 
@@ -208,6 +209,7 @@ def bound_details(bound: Json) -> dict[str, str]:
 
 
 def standing(condition: Json) -> str:
+    """One word for a condition: checked, fails or assumed."""
     return {True: "checked", False: "fails", None: "assumed"}[condition["holds"]]
 
 
@@ -228,6 +230,8 @@ def template(name: str) -> "Template":
 
 
 class Displayed(BaseModel):
+    """A model that a notebook shows as tables."""
+
     model_config = ConfigDict(defer_build=True)
 
     def _repr_html_(self) -> str:

@@ -20,11 +20,13 @@ def quote(value: float, direction: Direction = "upper", digits: int = 4) -> str:
 
 @lru_cache(maxsize=64)
 def quote_percent(share: float, direction: Direction = "upper", digits: int = 3) -> str:
+    """A share as a percentage, rounded as `quote` rounds."""
     rounded = _context(digits, direction).create_decimal(repr(float(share))).scaleb(2)
     # With fewer than three digits, 100% would be written 1e+02%.
     return f"{float(rounded):.{max(digits, 3)}g}%"
 
 
 def quote_confidence(confidence: float) -> str:
+    """A confidence level as a percentage, never rounded up to 100%."""
     # 1 − δ may have been rounded to just below the decimal that δ stands for.
     return quote_percent(min(confidence + 2e-16, 0.999999), "lower", 6)

@@ -11,6 +11,8 @@ _NAMES = {"ArrayReference": "array", "DatasetReference": "data set", "string": "
 
 
 class FieldRow(NamedTuple):
+    """One field, as a row of a reference table."""
+
     name: str
     kind: str
     default: str
@@ -18,6 +20,7 @@ class FieldRow(NamedTuple):
 
 
 def field_rows(schema: Mapping[str, Any]) -> list[FieldRow]:
+    """A row for each field of a model's JSON Schema."""
     return [
         FieldRow(name, _kind(field), _default(schema, name), field.get("description", ""))
         for name, field in schema["properties"].items()

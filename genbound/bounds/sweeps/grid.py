@@ -19,6 +19,7 @@ _BLOCK_MICROSECONDS = 1e5
 
 
 def known_field(model: type[BoundRequest], name: str, path: str) -> None:
+    """Refuse a name that is not one of the bound's fields."""
     if name not in model.model_fields:
         raise InvalidInput(
             path,
@@ -35,6 +36,7 @@ def _column_type(model: type[BoundRequest], name: str) -> TypeAdapter[list[Any]]
 
 
 def valid_values(model: type[BoundRequest], name: str, values: list[Any], path: str) -> list[Any]:
+    """The values as the field reads them. One that the field would refuse is refused."""
     try:
         return _column_type(model, name).validate_python(values)
     except ValidationError as error:
@@ -68,6 +70,7 @@ def blaming_fixed() -> Iterator[None]:
 
 
 def blocks(points: int, microseconds: float) -> Iterator[slice]:
+    """Slices of the points, each small enough for one call of a formula."""
     size = max(1, int(_BLOCK_MICROSECONDS / microseconds))
     return (slice(start, start + size) for start in range(0, points, size))
 

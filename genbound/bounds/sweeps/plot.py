@@ -37,6 +37,8 @@ class View(Model):
 
 
 class BoundPlot(Model):
+    """A bound's curve along one input, or the reason that there is none."""
+
     plot: Plot | None = Field(description="It passes through the answer, and marks it.")
     reason: str | None = Field(description="Why there is no plot.")
     along: str | None = Field(description="The input that varies. The others stay as given.")

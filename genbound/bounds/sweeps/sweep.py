@@ -71,6 +71,8 @@ Axis = Annotated[
 
 
 class Sweep(Model):
+    """The fields of a bound that stay fixed, and the values of those that vary."""
+
     fixed: dict[str, Any] = Field(
         default_factory=dict, max_length=32, description="The fields that do not vary."
     )

@@ -23,6 +23,8 @@ _MAX_CURVES, _MAX_CURVE_POINTS = 12, 1000
 
 
 class SweepTable(Model, Displayed):
+    """A bound at every point of a grid, as columns with one entry a point."""
+
     quantity: str = Field(description="What is bounded, in words.")
     direction: Literal["upper", "lower"]
     source: str

@@ -73,16 +73,19 @@ def most_true_positives(n: Values, cmi: Values, false_positive_rate: Values) -> 
 
 
 def fewest_false_positives(n: Values, cmi: Values, true_positive_rate: Values) -> Values:
+    """The lowest false-positive rate at which any attack can have this recall."""
     advantage = largest_advantage(1 - true_positive_rate, true_positive_rate, per_sample(cmi, n))
     return maximum(round_down(true_positive_rate - advantage), 0.0)
 
 
 def risk_constraint(empirical_risk: Values, loss_bound: Values) -> Constraint:
+    """The rule that a mean loss is at most the loss's bound."""
     message = "a mean loss cannot exceed `loss_bound`; give a share, not a percentage"
     return Constraint("empirical_risk", empirical_risk <= loss_bound, message)
 
 
 def scaled_risk(share: Values, loss_bound: Values) -> Values:
+    """A risk, from its share of the loss's bound, rounded up."""
     return minimum(round_up(share * loss_bound), loss_bound)
 
 

@@ -49,6 +49,7 @@ def log_span(start: float, stop: float) -> dict[str, Any]:
 
 
 def given(value: Values, default: Values) -> Values:
+    """The value, or the default if it is None. Unlike `or`, it works on arrays and on 0."""
     return default if value is None else value
 
 

@@ -52,7 +52,7 @@ PerEpoch = Annotated[
 ]
 
 
-class Schedule(NamedTuple):
+class NoiseSchedule(NamedTuple):
     """The first arguments of `run_information`."""
 
     # 2ηG/b: the most that swapping one sample moves a step.
@@ -64,6 +64,8 @@ class Schedule(NamedTuple):
 
 
 class LangevinRequest(BoundRequest):
+    """The settings of a run of noisy gradient descent."""
+
     epochs: Count = Field(description="The number of passes over the training set.")
     batch_size: Count = Field(description="The number of samples whose gradients a step averages.")
     step_size: PerEpoch = Field(description="The learning rate, or a list with one an epoch.")
@@ -86,7 +88,7 @@ class LangevinRequest(BoundRequest):
     def microseconds(self) -> float:
         return 1 + 0.5 * max(map(len, self._lists().values()), default=1)
 
-    def schedule(self, radius: Values = np.inf) -> Schedule:
+    def schedule(self, radius: Values = np.inf) -> NoiseSchedule:
         step_size, noise = _by_epoch(self.step_size), _by_epoch(self.noise)
         if step_size.shape != noise.shape:
             step_size, noise = np.broadcast_arrays(step_size, noise)
@@ -94,12 +96,13 @@ class LangevinRequest(BoundRequest):
         # Rounded up, also where it underflows.
         sensitivity = move * each_epoch((2 + SLACK) / self.batch_size)
         sensitivity = past_underflow(sensitivity, step_size > 0)
-        return Schedule(
+        return NoiseSchedule(
             sensitivity, noise, each_epoch(radius) + move, self.epochs / noise.shape[-1]
         )
 
 
 def each_epoch(value: Values) -> Values:
+    """The value with an axis for the epochs, along which it stays the same."""
     return np.asarray(value)[..., np.newaxis]
 
 

@@ -71,26 +71,29 @@ def squared_norm(
     return norm**2 * (along + (dimension - 1) * across) + dimension * noise**2 / (subspace + 2)
 
 
-class Choice(NamedTuple):
+class SchemeChoice(NamedTuple):
     """A scheme, any part of which may be left open."""
 
     subspace: Values
     clip: Values
     noise: Values
 
-    def filled(self, defaults: "Choice") -> "Choice":
-        return Choice(*map(given, self, defaults))
+    def filled(self, defaults: "SchemeChoice") -> "SchemeChoice":
+        return SchemeChoice(*map(given, self, defaults))
 
 
-def default_scheme(problem: str, n: Values) -> Choice:
+def default_scheme(problem: str, n: Values) -> SchemeChoice:
     """Eq. 122 for the linear problems; the choice of Theorem 7's proof for the generalized one."""
     if problem != "generalized-linear":
-        return Choice(1.0, 1.0, 0.4)
+        return SchemeChoice(1.0, 1.0, 0.4)
     root = np.ceil(np.sqrt(n))
-    return Choice(where(root * root < n, root + 1, root), 1.1, 0.5)
+    return SchemeChoice(where(root * root < n, root + 1, root), 1.1, 0.5)
 
 
-def rate_and_distortion(generalized: bool, n: Values, scheme: Choice) -> tuple[Values, Values]:
+def rate_and_distortion(
+    generalized: bool, n: Values, scheme: SchemeChoice
+) -> tuple[Values, Values]:
+    """The two terms of Theorem 1: for what the scheme reveals, and for what it changes."""
     subspace, clip, noise = scheme
     rate = (clip + noise) * np.sqrt(scheme_cmi(n, *scheme) / n)
     if generalized:
@@ -101,35 +104,40 @@ def rate_and_distortion(generalized: bool, n: Values, scheme: Choice) -> tuple[V
     return 2 * rate, lost_share(subspace, clip) / np.sqrt(n)
 
 
-def unit_gap(generalized: bool, n: Values, scheme: Choice) -> Values:
+def unit_gap(generalized: bool, n: Values, scheme: SchemeChoice) -> Values:
+    """The bound on the expected gap when the loss, the model and the samples all have scale 1."""
     rate, distortion = rate_and_distortion(generalized, n, scheme)
     return round_up(rate + distortion)
 
 
-def best_scheme(generalized: bool, n: Values, fixed: Choice, default: Choice) -> Choice:
+def best_scheme(
+    generalized: bool, n: Values, fixed: SchemeChoice, default: SchemeChoice
+) -> SchemeChoice:
     """The open parts of `fixed` that make the bound least. Never worse than `default`."""
     wide = 1e12 if generalized else 1.0
-    zeroing = Choice(wide, _NO_MODEL, given(fixed.clip, _NO_MODEL) / _BEST_RATIO)
+    zeroing = SchemeChoice(wide, _NO_MODEL, given(fixed.clip, _NO_MODEL) / _BEST_RATIO)
     # The CMI is capped, so at the smallest n it pays to add no noise at all.
-    noiseless = Choice(wide, 1.0, SMALLEST_SCALE)
+    noiseless = SchemeChoice(wide, 1.0, SMALLEST_SCALE)
     best = fixed.filled(default)
     for rival in (zeroing, noiseless, _descend(generalized, n, fixed, best)):
         rival = fixed.filled(rival)
         wins = unit_gap(generalized, n, rival) < unit_gap(generalized, n, best)
-        best = Choice(*(where(wins, *parts) for parts in zip(rival, best, strict=True)))
+        best = SchemeChoice(*(where(wins, *parts) for parts in zip(rival, best, strict=True)))
     return best
 
 
-def _descend(generalized: bool, n: Values, fixed: Choice, start: Choice) -> Choice:
+def _descend(
+    generalized: bool, n: Values, fixed: SchemeChoice, start: SchemeChoice
+) -> SchemeChoice:
     """Coordinate descent in ln d, √(2d)·ln c and ln(c/ν), which barely interact."""
     zero = np.zeros(np.broadcast(n, *start).shape)
     point = [np.log(start.subspace) + zero, 2 + zero, math.log(_BEST_RATIO) + zero]
     ranges = [(0.0, math.log(LARGEST_WHOLE)), (-2.0, 10.0), (0.0, 6.0)]
 
-    def scheme(log_subspace: Values, deviations: Values, log_ratio: Values) -> Choice:
+    def scheme(log_subspace: Values, deviations: Values, log_ratio: Values) -> SchemeChoice:
         subspace = given(fixed.subspace, np.rint(np.exp(log_subspace)))
         clip = given(fixed.clip, np.exp(deviations / np.sqrt(2 * subspace)))
-        return Choice(subspace, clip, given(fixed.noise, clip * np.exp(-log_ratio)))
+        return SchemeChoice(subspace, clip, given(fixed.noise, clip * np.exp(-log_ratio)))
 
     def improve(axis: int) -> None:
         def gap(probes: Values) -> Values:

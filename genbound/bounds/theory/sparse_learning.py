@@ -55,20 +55,25 @@ Incoherence = Annotated[
 ]
 
 
-def margin_limit(name: str, margin: Values, l1: Values) -> Constraint:
+def margin_constraint(name: str, margin: Values, l1: Values) -> Constraint:
+    """The rule that a margin is at most λ."""
     return Constraint(name, margin <= l1, "this is `l1` less a correlation, so it is at most `l1`")
 
 
 def no_ridge(l2: Values) -> Check:
+    """The check that the codes are the LASSO's, since no theorem covers the elastic net."""
     return NO_RIDGE.check(l2 == 0, "Encode with `l2` = 0.")
 
 
 def incoherent(holds: Values) -> Check:
+    """The check that no small set of atoms is linearly dependent."""
     cure = "Lower the sparsity (raise `l1`) or use fewer atoms, until it is certified above 0."
     return INCOHERENT.check(holds, cure)
 
 
 class LearningRequest(BoundRequest):
+    """What Theorems 3 and 4 both need to know of a sparse-coding predictor."""
+
     n: SampleSize
     atoms: Atoms
     sparsity: Sparsity
@@ -89,7 +94,7 @@ class LearningRequest(BoundRequest):
 
     def constraints(self) -> Iterator[Constraint]:
         yield Constraint("sparsity", self.sparsity <= self.atoms, "this cannot exceed `atoms`")
-        yield margin_limit("margin", self.margin, self.l1)
+        yield margin_constraint("margin", self.margin, self.l1)
 
     def check_size(self, premise: Premise, needed: Values) -> Check:
         def cure() -> str:
@@ -119,6 +124,7 @@ class Shared(NamedTuple):
 
 
 def shared_parts(given: LearningRequest) -> Shared:
+    """The terms that Theorems 3 and 4 have in common."""
     n, radius, paid = given.n, given.radius, surprisal(given.delta, given.candidates)
     if given.radius_from_data:
         # The radius 2^j, j ≥ 0, gets the share 1/((j + 1)(j + 2)) of δ. The shares sum to 1.

@@ -15,6 +15,7 @@ from genbound.privacy.scheme import Scheme
 
 
 def coin_entropy(chance: Floats | float) -> Floats:
+    """The entropy of a coin with this chance of heads, in nats."""
     return np.asarray(entr(chance) + entr(1 - chance))
 
 

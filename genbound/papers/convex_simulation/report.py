@@ -37,6 +37,7 @@ _CLOSED_FORM_FIELDS = {"problem", "lipschitz", "radius", "subspace", "clip", "no
 
 
 def report(request: ConvexSimulationRequest, parts: Sequence[Part]) -> ConvexSimulationResult:
+    """Average the trials, and set the measured gap beside each bound."""
     tables = join(parts)
     points = [
         _Measurements(request, n, {name: table[:, i] for name, table in tables.items()}).point()

@@ -158,6 +158,8 @@ class Point(Model):
 
 
 class ConvexSimulationResult(Result):
+    """The measured gap and its bounds, at each sample size."""
+
     points: list[Point] = Field(description="One for each sample size, the smallest first.")
     rates: dict[str, Estimate | None] = Field(
         description="For the gap and each bound, the r of the least-squares fit of C·nʳ on log "
@@ -207,15 +209,19 @@ _READ_BY = {
 
 
 def check(request: ConvexSimulationRequest) -> None:
+    """Refuse settings that the chosen problem or learner would ignore."""
     request.check_distribution(request.dimension_at(request.sizes[0]))
     for field, (choice, needed) in _READ_BY.items():
         if getattr(request, field) is not None and getattr(request, choice) != needed:
             raise InvalidInput(
-                field, f"has no effect here; remove it or set `{choice}` to {needed}"
+                field,
+                f"has no effect here; remove it or set `{choice}` to {needed}",
+                code="conflict",
             )
 
 
 def cost(request: ConvexSimulationRequest) -> Cost:
+    """The time and memory of all the trials, at every sample size."""
     seconds = numbers = 0.0
     for n in request.sizes:
         dimension, sets = request.dimension_at(n), request.training_sets(n)
@@ -232,4 +238,5 @@ def cost(request: ConvexSimulationRequest) -> Cost:
 
 
 def plan(request: ConvexSimulationRequest) -> list[range]:
+    """Divide the trials into shards."""
     return trial_shards(request.trials, cost(request).core_seconds / request.trials)

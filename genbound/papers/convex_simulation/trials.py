@@ -43,6 +43,7 @@ def simulate(request: ConvexSimulationRequest, trials: range, progress: Progress
 def draw_points(
     request: ConvexSimulationRequest, n: int, generator: Generator, progress: Progress
 ) -> Floats:
+    """The 2n points of a supersample, as coordinates in the space that they span."""
     dimension, biases = request.dimension_at(n), request.biases(n)
     if request.distribution == "sphere":
         return Sphere(dimension, biases[0]).coordinates(2 * n, generator)

@@ -17,6 +17,8 @@ from genbound.privacy.scheme import Scheme
 
 
 class Image(NamedTuple):
+    """A compressed model: its coordinates along e and s, and the norm of the rest."""
+
     anchor: float
     axis: float
     rest: float = 0.0
@@ -24,7 +26,7 @@ class Image(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frame:
+class Surroundings:
     """The space around e: its dimension, and whether there is an e at all."""
 
     free_dimension: int
@@ -36,7 +38,7 @@ class FreshProjection:
     """A new Θ in every trial: its rows along e and s are Gaussian, and so is all the rest."""
 
     scheme: Scheme
-    frame: Frame
+    frame: Surroundings
 
     def compress(self, model: Image, generator: Generator) -> Image:
         anchor_row, axis_row = self.scheme.draw_projection(2, generator)
@@ -60,7 +62,7 @@ class FixedProjection:
     (Silverstein, 1985). Nothing else sees the rotations, so B and the row along e are all of Θ.
     """
 
-    def __init__(self, scheme: Scheme, frame: Frame, generator: Generator) -> None:
+    def __init__(self, scheme: Scheme, frame: Surroundings, generator: Generator) -> None:
         self.scheme, self.frame = scheme, frame
         rows, columns = frame.free_dimension, scheme.subspace
         scale = 1 / math.sqrt(columns)

@@ -68,6 +68,7 @@ class Flags:
 
 
 def report(request: RecallGameRequest, parts: Sequence[Part]) -> RecallGameResult:
+    """Set each attack's threshold on the calibration trials, and score it on the others."""
     games = join(parts)
     raw, *trade_off = (
         _attack(request, scheme, {name: table[:, i] for name, table in games.items()})

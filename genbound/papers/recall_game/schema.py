@@ -85,6 +85,8 @@ class Trace(Model):
 
 
 class RecallCurve(Model):
+    """How often an attack recalled at least m members, for several m."""
+
     recalled: list[int] = Field(description="Values of m.")
     probability: list[float] = Field(description="The share of trials that recalled at least m.")
 
@@ -123,6 +125,8 @@ class Dummy(Model):
 
 
 class RecallGameResult(Result):
+    """How the attack fared against the raw model and each compressed one."""
+
     raw: Attack = Field(description="The model as trained.")
     compressed: Attack = Field(description="ΘŴ, for the first subspace.")
     trade_off: list[Attack] = Field(description="ΘŴ for each subspace, in the order given.")
@@ -182,16 +186,19 @@ class RecallGameResult(Result):
 
 
 def check(request: RecallGameRequest) -> None:
+    """Refuse a game with too few trials to set a threshold, or an impossible distribution."""
     request.check_distribution(request.dimension)
     if request.calibrations < request.least_calibrations:
         raise InvalidInput(
             "calibration_trials",
             f"a threshold with soundness {request.soundness:g} needs at least "
             f"{request.least_calibrations}; raise it, or raise `soundness`",
+            code="too_few",
         )
 
 
 def cost(request: RecallGameRequest) -> Cost:
+    """The time and memory of all the trials."""
     n, dimension, columns = request.n, request.dimension, sum(request.subspace)
     entries = n * min(n, dimension if request.distribution == "sphere" else 0)
     seconds = 1e-4 + 3e-8 * columns + 1e-8 * entries + 1e-7 * n
@@ -204,6 +211,7 @@ def cost(request: RecallGameRequest) -> Cost:
 
 
 def plan(request: RecallGameRequest) -> list[range]:
+    """Divide the trials into shards."""
     games, seconds = request.games, cost(request).core_seconds
     # Each batch draws a streamed Θ twice, so shards are made of whole batches.
     batches = games

@@ -19,18 +19,20 @@ from genbound.numerics.notation import Floats
 from genbound.operations.operation import Part, Progress, stage, stages
 from genbound.papers.distributions import Sphere, leading_coordinates, span_coordinates
 from genbound.papers.hypercube import BLOCK_WIDTH, Block, Hypercube
-from genbound.papers.recall_game.images import FixedProjection, Frame, FreshProjection, Image
+from genbound.papers.recall_game.images import FixedProjection, FreshProjection, Image, Surroundings
 from genbound.papers.recall_game.schema import HELD_NUMBERS, RecallGameRequest
 
 
 class Game(NamedTuple):
+    """What the attack sees of each model in one trial."""
+
     # Each model's inner products with the 2n centred points, and last with the mean.
     products: Floats
     norms: Floats
     zeroed: NDArray[np.bool_]
 
 
-class Sample(NamedTuple):
+class Supersample(NamedTuple):
     """A supersample as seen from its ERM model: all that a compressed model can depend on."""
 
     model: Image
@@ -60,11 +62,11 @@ def _games(request: RecallGameRequest, trials: range, progress: Progress) -> Ite
     """Games in which Θ is never formed."""
     if request.distribution == "sphere":
         sphere = Sphere(request.dimension, request.biases(request.n)[0])
-        frame = Frame(sphere.free_dimension, anchored=sphere.bias > 0)
+        frame = Surroundings(sphere.free_dimension, anchored=sphere.bias > 0)
         draw_sample = partial(_sphere_sample, sphere, request.n)
     else:
         cube = Hypercube(request.dimension, request.biases(request.n))
-        frame = Frame(request.dimension, anchored=False)
+        frame = Surroundings(request.dimension, anchored=False)
         draw_sample = partial(_cube_sample, cube, request.n)
     projections = [
         FreshProjection(scheme, frame)
@@ -86,7 +88,7 @@ def projection_generator(request: RecallGameRequest, subspace: int) -> Generator
     return trial_generator(request.seed, "projection", subspace)
 
 
-def _sphere_sample(sphere: Sphere, n: int, generator: Generator, _: Progress) -> Sample:
+def _sphere_sample(sphere: Sphere, n: int, generator: Generator, _: Progress) -> Supersample:
     free = sphere.free_dimension
     members = span_coordinates(n, free, generator)
     mean = members.sum(axis=0) / n
@@ -104,7 +106,9 @@ def _sphere_sample(sphere: Sphere, n: int, generator: Generator, _: Progress) ->
     products[first : first + len(ghosts), n:-1] = ghosts[: 3 - first]
     products *= sphere.spread
     products[0, -1] = sphere.bias
-    return Sample(Image(*_unit(np.array([sphere.bias, sphere.spread * (mean @ axis)]))), products)
+    return Supersample(
+        Image(*_unit(np.array([sphere.bias, sphere.spread * (mean @ axis)]))), products
+    )
 
 
 def _unit(vector: Floats) -> Floats:
@@ -112,7 +116,7 @@ def _unit(vector: Floats) -> Floats:
     return vector / (math.sqrt(vector @ vector) or 1.0)
 
 
-def _cube_sample(cube: Hypercube, n: int, generator: Generator, progress: Progress) -> Sample:
+def _cube_sample(cube: Hypercube, n: int, generator: Generator, progress: Progress) -> Supersample:
     """One pass takes the points' products with the members' sum and with a Gaussian vector."""
     products, gram = np.zeros((2, 2 * n + 1)), np.zeros((2, 2))
     for block in cube.blocks(progress):
@@ -126,7 +130,7 @@ def _cube_sample(cube: Hypercube, n: int, generator: Generator, progress: Progre
     axis, overlap = products[0] / sum_norm, gram[0, 1] / sum_norm
     rest = (products[1] - overlap * axis) / (math.sqrt(max(0.0, gram[1, 1] - overlap**2)) or 1.0)
     directions = np.stack([np.zeros_like(axis), axis, rest]) / math.sqrt(cube.dimension)
-    return Sample(Image(0.0, float(gram[0, 0] > 0)), directions)
+    return Supersample(Image(0.0, float(gram[0, 0] > 0)), directions)
 
 
 def _streamed_games(

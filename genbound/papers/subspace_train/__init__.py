@@ -15,12 +15,14 @@ from genbound.papers.subspace_train.schema import (
 
 
 def run_shard(request: SubspaceTrainRequest, trials: range, progress: Progress) -> Part:
+    """Train the models of some of the trials."""
     from genbound.papers.subspace_train.trial import run_trials
 
     return run_trials(Setup(request), trials, progress)
 
 
 def merge(request: SubspaceTrainRequest, parts: Sequence[Part]) -> SubspaceTrainResult:
+    """Average the trials into the gap and its bounds, by epoch."""
     from genbound.papers.subspace_train.report import report
 
     return report(Setup(request), parts)

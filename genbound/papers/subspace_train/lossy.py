@@ -43,6 +43,7 @@ class LossyPlan:
 
 
 def lossy_checks(setup: Setup) -> list[Check]:
+    """The conditions of Theorem 13, tested on this run's settings."""
     # Only the factors q need the ball, so the theorem survives without it.
     forgetting = _WITH_BALL if setup.request.radius else _WITHOUT_BALL
     return [_check_lipschitz(setup), _check_contraction(setup), forgetting.check(True, "")]

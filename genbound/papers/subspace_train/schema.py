@@ -35,6 +35,8 @@ _NOISE_POWERS = {"constant": 0.0, "langevin": 0.5, "proportional": 1.0}
 
 
 class SubspaceTrainRequest(Model):
+    """Labelled rows, a small model, and the settings of its noisy training."""
+
     data: Dataset = Field(description="Labelled rows, `x` and `y`. Each trial draws 2n of them.")
     missing: Missing = "refuse"
     labels: LabelList | None = Field(
@@ -119,7 +121,9 @@ class Setup:
         self.model = request.model or ("logistic" if classes == 2 else "softmax")
         if self.model == "logistic" and classes > 2:
             raise InvalidInput(
-                "model", f"`logistic` needs 2 classes, not {classes}; use `softmax` or `labels`"
+                "model",
+                f"`logistic` needs 2 classes, not {classes}; use `softmax` or `labels`",
+                code="conflict",
             )
         self.pairs = request.n or most
         if self.pairs > most:
@@ -127,13 +131,16 @@ class Setup:
                 "n",
                 f"each training row needs a ghost row, and these classes have {self.rows.count} "
                 f"rows; use at most {most}",
+                code="out_of_range",
             )
         self.layers = self._layers()
         self.parameters = sum(inputs * outputs for inputs, outputs in self.layers)
         self.subspace = request.subspace or self.parameters
         if self.subspace > self.parameters:
             raise InvalidInput(
-                "subspace", f"the model has {self.parameters} parameters; use at most that many"
+                "subspace",
+                f"the model has {self.parameters} parameters; use at most that many",
+                code="out_of_range",
             )
         self.batch_size = min(request.batch_size, self.pairs)
         self.steps = -(-self.pairs // self.batch_size)
@@ -178,6 +185,7 @@ class Setup:
             raise InvalidInput(
                 "weight_decay",
                 f"above 2/step_size the weights diverge; use at most {2 / sizes.max():.6g}",
+                code="out_of_range",
             )
         return sizes
 
@@ -191,10 +199,14 @@ class Setup:
         if not isinstance(given, list):
             return float(given) * decay
         if getattr(self.request, rule) != "constant":
-            raise InvalidInput(rule, f"`{field}` is already a list; give one number, or drop this")
+            raise InvalidInput(
+                rule, f"`{field}` is already a list; give one number, or drop this", code="conflict"
+            )
         if len(given) != len(decay):
             raise InvalidInput(
-                field, f"has {len(given)} entries for {len(decay)} epochs; give one an epoch"
+                field,
+                f"has {len(given)} entries for {len(decay)} epochs; give one an epoch",
+                code="wrong_shape",
             )
         return np.array(given)
 
@@ -205,6 +217,7 @@ class Setup:
                 "data.x",
                 f"has a row of norm {longest:.3g}, above {LARGEST_SCALE:.0e}; rescale the rows or "
                 "leave `normalize` on",
+                code="out_of_range",
             )
         return math.hypot(max(longest, 1 / LARGEST_SCALE), self.request.bias)
 
@@ -225,6 +238,8 @@ class Epoch(Model):
 
 
 class SubspaceTrainResult(Result):
+    """The measured gap and its estimated bounds, by epoch."""
+
     model: str = Field(description="The model that was trained.")
     classes: list[int | str] = Field(description="The classes, in the order of the outputs.")
     n: int = Field(description="Training rows in a trial.")
@@ -268,10 +283,12 @@ class SubspaceTrainResult(Result):
 
 
 def check(request: SubspaceTrainRequest) -> None:
+    """Refuse settings that do not fit the rows or each other."""
     Setup(request)
 
 
 def cost(request: SubspaceTrainRequest) -> Cost:
+    """The time and memory of all the trials."""
     setup = Setup(request)
     rows, (inputs, outputs), subspace = 2 * setup.pairs, setup.layers[0], setup.subspace
     # The numbers that stand for a row, and the entries of Θ.
@@ -289,4 +306,5 @@ def cost(request: SubspaceTrainRequest) -> Cost:
 
 
 def plan(request: SubspaceTrainRequest) -> list[range]:
+    """Divide the trials into shards."""
     return trial_shards(request.trials, cost(request).core_seconds / request.trials)

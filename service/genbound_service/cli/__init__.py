@@ -23,6 +23,8 @@ from genbound_service.cli import (
 
 
 class _Commands(click.Group):
+    """The group of commands. It imports one only when it is run, and words its errors."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -43,6 +43,7 @@ reading = click.option(
 
 
 def request(command: CommandT) -> CommandT:
+    """Adds the arguments by which a command names an operation and its fields."""
     for option in (
         click.option("--example", is_flag=True, help="Start from the operation's example."),
         click.option(
@@ -56,6 +57,7 @@ def request(command: CommandT) -> CommandT:
 
 
 def connect(address: str | None) -> "Client":
+    """A client of the service, which closes when the command ends."""
     from genbound import Client
 
     client = click.get_current_context().with_resource(Client(address, patience=0))
@@ -83,6 +85,7 @@ def value_of(text: str) -> Any:
 
 
 def pairs(assignments: Iterable[str]) -> dict[str, str]:
+    """The text of each FIELD=VALUE, by its field."""
     found: dict[str, str] = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")

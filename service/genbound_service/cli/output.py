@@ -36,6 +36,7 @@ def _wrapped(text: str, indent: int = 0) -> str:
 
 
 def paragraph(text: str, bold: bool = False) -> None:
+    """Print text, wrapped to the terminal's width."""
     click.secho(_wrapped(text), bold=bold)
 
 
@@ -49,10 +50,12 @@ def table(rows: Iterable[Sequence[str]]) -> None:
 
 
 def dump(model: "BaseModel") -> dict[str, Any]:
+    """A model as JSON values."""
     return model.model_dump(mode="json", by_alias=True)
 
 
 def print_json(answer: Any) -> None:
+    """Print JSON for a script to read."""
     click.echo(json.dumps(answer, indent=2))
 
 
@@ -95,17 +98,20 @@ def _show_grid(grid: "Grid") -> None:
 
 
 def format_of(path: Path, formats: Sequence[str]) -> str:
+    """The format that a file's name asks for, which must be one of these."""
     if (format := path.suffix.lower().removeprefix(".")) not in formats:
         raise click.UsageError(f"end the file's name in one of: .{', .'.join(formats)}")
     return format
 
 
 def check_free(path: Path | None, force: bool) -> None:
+    """Refuse to go on if the file exists, before any work is spent on it."""
     if path and path.exists() and not force:
         raise click.ClickException(f"{path} exists; give another name, or --force")
 
 
 def save(path: Path, content: bytes, force: bool) -> None:
+    """Write a file, and say so."""
     check_free(path, force)
     with path.open("wb" if force else "xb") as file:
         file.write(content)

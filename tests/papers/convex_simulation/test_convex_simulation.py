@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-import genbound
 from benchmarks import direct_simulation as direct
 from genbound.numerics.monte_carlo import estimate, join
 from genbound.numerics.notation import LN2
@@ -24,6 +23,7 @@ from genbound.papers.convex_simulation.trials import measure, simulate, train
 from genbound.privacy.scheme import Scheme
 from tests import running
 from tests.agreement import assert_near, assert_same_mean
+from tests.refusals import refused
 
 PROBLEMS = ["linear", "strongly-convex", "squared-distance", "generalized-linear"]
 ALGORITHMS = ["erm", "regularized-erm", "sgd"]
@@ -269,7 +269,7 @@ def test_a_trial_depends_neither_on_its_shard_nor_on_the_other_sizes():
     "field", ["strong_convexity", "regularization", "epochs", "step_size", "link"]
 )
 def test_a_field_that_would_be_ignored_is_refused(field):
-    with pytest.raises(genbound.InvalidInput, match=f"{field}: has no effect"):
+    with refused("conflict", field):
         run(n=3, **{field: "sigmoid" if field == "link" else 1})
 
 

@@ -14,7 +14,7 @@ from benchmarks import direct_simulation as direct
 from genbound.numerics.monte_carlo import MAX_SHARDS, estimate, join
 from genbound.operations.operation import no_progress
 from genbound.papers.recall_game import operation
-from genbound.papers.recall_game.images import FixedProjection, Frame
+from genbound.papers.recall_game.images import FixedProjection, Surroundings
 from genbound.papers.recall_game.trials import play, projection_generator
 from tests import running
 from tests.agreement import assert_near, assert_same_law
@@ -103,7 +103,7 @@ def test_games_with_a_fixed_projection_follow_a_direct_one_with_its_spectrum(dim
     fields = {"n": 4, "dimension": dimension, "subspace": subspace, "trials": 1500, "bias": 0.5}
     request = operation.request.parse(fields)
     generator = projection_generator(request, subspace)
-    fixed = FixedProjection(request.schemes[0], Frame(dimension - 1, True), generator)
+    fixed = FixedProjection(request.schemes[0], Surroundings(dimension - 1, True), generator)
     theta = np.vstack([fixed.anchor_row, bidiagonal(fixed, dimension - 1)])
     theirs = direct.recall_games(**fields, fixed=np.float32(theta))
     assert_same_games(games_of(**fields, projection="fixed"), theirs, 4)
@@ -120,7 +120,10 @@ def bidiagonal(fixed, rows):
 def test_the_fixed_projection_has_the_singular_values_of_a_gaussian_matrix(rows, subspace):
     scheme = operation.request.parse({"n": 1, "dimension": rows, "subspace": subspace}).schemes[0]
     rng = np.random.default_rng(0)
-    ours = [bidiagonal(FixedProjection(scheme, Frame(rows, False), rng), rows) for _ in range(1500)]
+    ours = [
+        bidiagonal(FixedProjection(scheme, Surroundings(rows, False), rng), rows)
+        for _ in range(1500)
+    ]
     theirs = rng.normal(0, subspace**-0.5, (1500, rows, subspace))
     for pair in zip(np.linalg.svdvals(ours).T, np.linalg.svdvals(theirs).T, strict=True):
         assert_same_law(*pair)
