@@ -13,7 +13,7 @@ from genbound.operations.operation import Cost, Experiment, Part, Progress, Shar
 from genbound.reports.quoting import quote
 from genbound.results import Condition, Plot, Result, Series
 from genbound.sparse.analysis.bracket import Incoherence, bracket_bytes, bracket_seconds
-from genbound.sparse.model import SMALL_EXAMPLE, CodingRequest
+from genbound.sparse.model import SMALL_EXAMPLE, CodingRequest, check_unit_ball
 
 
 class DictionaryAnalyzeRequest(CodingRequest):
@@ -59,6 +59,19 @@ def _curve(title: str, x_label: str, y_label: str, values: Sequence[float]) -> P
     return Plot(title=title, x_label=x_label, y_label=y_label, series=[series])
 
 
+def check(request: DictionaryAnalyzeRequest) -> None:
+    """Refuse rows outside the unit ball: the learning bounds could not take their figures."""
+    outline = request.outline()
+    cure = "set `normalize` to true, which changes the codes"
+    if request.model is not None:
+        cure = "use `sparse-stability`, which takes any norm"
+    if not outline.normalize:
+        check_unit_ball(request.samples, "samples", cure)
+    if not request.shortens_atoms:
+        field = "dictionary" if request.model is None else "model.dictionary"
+        check_unit_ball(outline.dictionary, field, cure)
+
+
 def plan(request: DictionaryAnalyzeRequest) -> Sequence[range | int]:
     """Runs of rows, after the s of the bracket if that is known before the samples are encoded."""
     work = request.workload()
@@ -97,19 +110,12 @@ def _tally(request: DictionaryAnalyzeRequest, rows: range, progress: Progress) -
     gram, encoder = Gram.of(model.dictionary), Encoder(model.dictionary, **model.mode.arguments())
     atoms, plain = len(model.dictionary), request.is_plain().holds
     blocks: list[Part] = []
-    for block in row_blocks(rows, gram):
+    for block in row_blocks(rows, gram.atoms):
+        samples, mask = request.rows(block), request.mask_rows(block)
+        codes = encoder.encode(samples, mask=mask, first_row=block.start).codes
+        margins = np.zeros((1, atoms))
         if plain:
-            samples = request.rows(block)
-            codes = encoder.encode(samples, first_row=block.start).codes
             margins = sample_margins(assess(samples, gram, model.l1, model.l2, codes))
-        else:
-            codes = encoder.encode(
-                request.samples.rows(block),
-                mask=None if request.mask is None else request.mask.rows(block),
-                normalize=model.normalize,
-                first_row=block.start,
-            ).codes
-            margins = np.zeros((1, atoms))
         tally = {
             "margins": margins.min(axis=0),
             "rows": margins.argmin(axis=0) + block.start,
@@ -198,7 +204,7 @@ operation = Experiment(
     source=f"{SPARSE_PAPER}, Definitions 1 to 3",
     request=DictionaryAnalyzeRequest,
     result=DictionaryAnalyzeResult,
-    check=DictionaryAnalyzeRequest.check_unit_ball,
+    check=check,
     cost=cost,
     run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
     example={

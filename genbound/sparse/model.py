@@ -16,7 +16,7 @@ from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats
 from genbound.operations.formula import Check
 from genbound.sparse.cost import Workload, typical_norm
-from genbound.sparse.mode import Mode, ModeFields
+from genbound.sparse.mode import Mode, ModeFields, check_longest_atom, check_sample_norm
 
 Task: TypeAlias = Literal["binary", "multiclass", "regression"]
 
@@ -317,29 +317,42 @@ class CodingRequest(ModeFields):
     def is_plain(self) -> Check:
         return self.outline().mode.is_plain(masked=self.mask is not None)
 
-    def check_unit_ball(self) -> None:
-        """Refuse samples or atoms that, once preprocessed, lie outside the unit ball."""
-        outline = self.outline()
-        if self.model is not None:
-            cure = "pass the model's `dictionary` and `l1` with `normalize` set to true"
-            check_unit_ball(outline.dictionary, "model.dictionary", cure)
-            if not outline.normalize:
-                check_unit_ball(self.samples, "samples", cure)
-        elif not self.normalize:
-            check_unit_ball(self.samples, "samples")
-            check_unit_ball(outline.dictionary, "dictionary")
+    def check_norms(self) -> None:
+        """Refuse samples or atoms so long, or atoms so short, that the solver would overflow."""
+        outline, samples = self.outline(), self.samples.info
+        field = "dictionary" if self.model is None else "model.dictionary"
+        self.check_atom_norms(outline.dictionary, field)
+        if not outline.normalize and self.mask is None:
+            check_sample_norm(samples.largest_row_norm or 0.0, samples.longest_row)
+
+    def check_atom_norms(self, atoms: Matrix, field: str) -> None:
+        """The same for one dictionary, as it is after `load_atoms`."""
+        longest = atoms.info.largest_row_norm or 0.0
+        check_longest_atom(min(longest, 1.0) if self.shortens_atoms else longest, field)
+
+    @property
+    def shortens_atoms(self) -> bool:
+        return self.normalize and self.model is None
+
+    def load_atoms(self, atoms: Matrix) -> Floats:
+        """A dictionary of this request, with its long atoms shortened if `normalize` asks."""
+        return atoms_in_unit_ball(atoms.dense()) if self.shortens_atoms else atoms.dense()
 
     def load_model(self) -> SparseModel:
         if self.model is not None:
             return SparseModel.from_dataset(self.model)
         outline = self.outline()
-        atoms = outline.dictionary.dense()
-        atoms = atoms_in_unit_ball(atoms) if self.normalize else atoms
-        return SparseModel(atoms, outline.mode, outline.normalize)
+        return SparseModel(self.load_atoms(outline.dictionary), outline.mode, outline.normalize)
 
     def rows(self, index: slice | NDArray[Any]) -> Floats:
-        """Some samples, preprocessed, as float64 in C order. Do not write to them."""
-        return read_rows(self.samples, index, self.outline().normalize)
+        """Some samples, preprocessed, with zeros for hidden entries. Do not write to them."""
+        rows, mask = self.samples.rows(index), self.mask_rows(index)
+        rows = rows if mask is None else np.where(mask, rows, 0.0)
+        return unit_rows(rows) if self.outline().normalize else rows
+
+    def mask_rows(self, index: slice | NDArray[Any]) -> NDArray[np.bool] | None:
+        """Which entries of those samples are observed; None if all are."""
+        return None if self.mask is None else self.mask.rows(index, bool)
 
     def _given_outline(self) -> Outline:
         if self.dictionary is None:

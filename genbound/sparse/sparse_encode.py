@@ -16,8 +16,6 @@ from genbound.results import Result
 from genbound.sparse.mode import (
     TOLERANCE,
     Mode,
-    check_longest_atom,
-    check_sample_norm,
     describe_zero_codes,
 )
 from genbound.sparse.model import CodingRequest
@@ -53,19 +51,6 @@ class SparseEncodeResult(Result):
     unique: Array | None = Field(
         description="For each sample, 1 if its code is the only optimal one. Null if all are."
     )
-
-
-def check(request: SparseEncodeRequest) -> None:
-    outline, samples = request.outline(), request.samples.info
-    field = "dictionary" if request.model is None else "model.dictionary"
-    check_longest_atom(_longest_atom(request), field)
-    if not outline.normalize and request.mask is None:
-        check_sample_norm(samples.largest_row_norm or 0.0, samples.longest_row)
-
-
-def _longest_atom(request: SparseEncodeRequest) -> float:
-    longest = request.outline().dictionary.info.largest_row_norm or 0.0
-    return min(longest, 1.0) if request.normalize and request.model is None else longest
 
 
 def cost(request: SparseEncodeRequest) -> Cost:
@@ -154,7 +139,7 @@ operation = Experiment(
     source=f"{SPARSE_PAPER}, eq. 1, with a factor ½",
     request=SparseEncodeRequest,
     result=SparseEncodeResult,
-    check=check,
+    check=SparseEncodeRequest.check_norms,
     cost=cost,
     run=Sharded(plan=plan, run_shard=run_shard, merge=merge),
     example=_EXAMPLE | {"l1": 0.1},

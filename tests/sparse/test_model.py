@@ -35,9 +35,9 @@ def test_rows_of_any_size_are_normalized(scale):
     assert rows == pytest.approx(np.array([[0.6, -0.8], [0, 0]]))
 
 
-@both
 @pytest.mark.parametrize("field", ["samples", "dictionary"])
-def test_a_row_outside_the_unit_ball_is_named_and_normalize_cures_it(name, field):
+def test_a_row_outside_the_unit_ball_is_named_and_normalize_cures_it(field):
+    name = "dictionary-analyze"
     fields = {"samples": unit_rows(SAMPLES), "dictionary": np.eye(2), "l1": 0.1}
     expected = running.run(name, **fields).summary
     fields[field][1] *= 1.01
@@ -70,9 +70,8 @@ def test_a_model_stands_in_for_its_dictionary_and_settings(name):
         ({"model": BINARY | {"weights": [[1]]}}, "model.weights: has 1 columns"),
         ({"model": BINARY | {"classes": [1, 1]}}, "model.classes: repeats"),
         ({"model": BINARY | {"task": ["multiclass"]}}, "model: has 1 rows"),
-        ({"model": BINARY, "weights": [1, 1]}, "weights: conflicts"),
     ],
 )
 def test_a_faulty_model_or_request_is_refused(fields, message):
     with pytest.raises(InvalidInput, match=message):
-        running.run("sparse-stability", **({"samples": SAMPLES} | fields))
+        running.run("dictionary-analyze", **({"samples": SAMPLES} | fields))

@@ -53,14 +53,14 @@ def test_the_estimator_and_the_experiment_give_the_codes_of_encode(mode, mask):
     assert (served.codes != expected.codes).nnz == 0
 
 
-@pytest.mark.parametrize("mode", [*MODES, {"l1": 0.1, "mask": MASK}], ids=" ".join)
+@pytest.mark.parametrize("mode", [*MODES[1:], {"l1": 0.1, "mask": MASK}], ids=" ".join)
 def test_no_radius_or_margin_is_claimed_for_another_mode(mode):
     fields = {"samples": SAMPLES, "dictionary": DICTIONARY} | mode
     stability = genbound.run("sparse-stability", **fields, perturbation=1e-3)
     analysis = genbound.run("dictionary-analyze", **fields)
     assert stability.status == analysis.status == "not_applicable"
     assert stability.radius is stability.change is analysis.margins is None
-    assert [(each.name, each.holds) for each in stability.conditions] == [("plain-codes", False)]
+    assert [(each.name, each.holds) for each in stability.conditions] == [("one-penalty", False)]
     assert analysis.mean_sparsity == encode(**fields).codes.nnz / len(SAMPLES)
 
 

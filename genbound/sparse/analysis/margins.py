@@ -1,7 +1,8 @@
 """How far each atom is from entering a code, allowing for the solver's error and for rounding.
 
-An atom's slack is λ − |⟨atom, residual⟩|, and the s-margin is the (s+1)-th smallest slack
-(Mehta and Gray, Definition 3). docs/derivations/stability.md derives the allowances.
+An atom's slack is λ − |⟨atom, residual⟩|, or λ − ⟨atom, residual⟩ for non-negative codes. The
+s-margin is the (s+1)-th smallest slack (Mehta and Gray, Definition 3).
+docs/derivations/stability.md derives the allowances.
 """
 
 import math
@@ -35,6 +36,8 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Margins:
+    """The sparsity and the margins of a set of samples."""
+
     # The most atoms in one code.
     sparsity: int
     # Entry s, for s from 0 to atoms − 1, is a lower bound on the s-margin of every exact code.
@@ -52,25 +55,26 @@ def sample_margins(fit: Fit) -> Floats:
     return np.maximum(margins, 0.0, out=margins)
 
 
-def row_blocks(rows: range, gram: Gram, outputs: int = 0) -> Iterator[slice]:
+def row_blocks(rows: range, dictionary: Floats, outputs: int = 0) -> Iterator[slice]:
     """Runs of rows short enough that their samples, slacks and scores take a few megabytes."""
-    step = max(1, _BLOCK_ENTRIES // (sum(gram.atoms.shape) + outputs))
+    step = max(1, _BLOCK_ENTRIES // (sum(dictionary.shape) + outputs))
     return (slice(start, min(start + step, rows.stop)) for start in rows[::step])
 
 
-def assess(samples: Floats, gram: Gram, l1: float, l2: float, codes: Any) -> Fit:
+def assess(
+    samples: Floats, gram: Gram, l1: float, l2: float, codes: Any, positive: bool = False
+) -> Fit:
     """Check CSR codes from any solver against the optimality conditions."""
     squares = np.einsum("ij,ij->i", samples, samples) * (1 + (samples.shape[1] + 4) * EPSILON)
     fit = Fit(samples @ gram.atoms.T, np.sqrt(squares + TINY), *np.empty((4, len(samples))))
-    _assess_rows(
-        SparseRows.of(codes), gram, float(l1), float(l2), factor_space(len(gram.matrix)), fit
-    )
+    factor = factor_space(len(gram.matrix))
+    _assess_rows(SparseRows.of(codes), gram, float(l1), float(l2), positive, factor, fit)
     return fit
 
 
 @compiled()
 def _assess_rows(
-    codes: SparseRows, gram: Gram, l1: float, l2: float, factor: Floats, fit: Fit
+    codes: SparseRows, gram: Gram, l1: float, l2: float, positive: bool, factor: Floats, fit: Fit
 ) -> None:
     """Fills `fit`, whose `slack` arrives holding the products of the samples with the atoms."""
     near, longest = np.empty(len(gram.matrix), np.int64), gram.longest
@@ -85,12 +89,14 @@ def _assess_rows(
         error = rounding * longest * reach + 2 * EPSILON * (l1 + l2 * length)
         fit.residual_norm[i] = math.sqrt(max(norm**2 - explained, 0.0) + 2 * rounding * reach**2)
         fit.code_norm[i] = math.sqrt(square + TINY) * (1 + rounding)
-        violation = _to_slack(row, support, code, l1, l2, error) + 2 * error
+        violation = _to_slack(row, support, code, l1, l2, positive, error) + 2 * error
         # The exact code does no worse than zero, so its 1-norm is at most ‖x‖²/2λ.
         drift = math.sqrt(violation * (length + norm**2 / l1))
+        # Without a penalty that is no limit. A guess will do, if the bound below confirms it.
+        guess = drift if l1 > 0 else math.sqrt(violation * norm / longest)
         size = 0
         for j in range(len(row)):
-            if row[j] <= 2 * longest * drift:
+            if row[j] <= 2 * longest * guess:
                 near[size] = j
                 size += 1
         # Only these atoms can be in the exact code. If they are independent, the drift is linear.
@@ -99,8 +105,9 @@ def _assess_rows(
             if count_above(gram.matrix, near[:size], shift, factor) == size:
                 least += max(shift - size * gram.entry_error, 0.0)
                 break
-        if least > 0:
-            drift = min(drift, violation * math.sqrt(size) / math.sqrt(least))
+        linear = violation * math.sqrt(size) / math.sqrt(least)
+        if linear <= guess:
+            drift = linear
         fit.drift[i] = drift * (1 + rounding)
         fit.slack_error[i] = 2 * longest * drift
 
@@ -126,7 +133,7 @@ def _subtract_code(
 
 @step
 def _to_slack(
-    row: Floats, support: Indices, code: Floats, l1: float, l2: float, error: float
+    row: Floats, support: Indices, code: Floats, l1: float, l2: float, positive: bool, error: float
 ) -> float:
     """Turn correlations into slacks, less `error`. Returns the worst violation of optimality."""
     worst = 0.0
@@ -134,7 +141,7 @@ def _to_slack(
         worst = max(worst, abs(row[support[p]] - l2 * code[p] - math.copysign(l1, code[p])))
         row[support[p]] = l1
     for j in range(len(row)):
-        slack = l1 - abs(row[j])
+        slack = l1 - (row[j] if positive else abs(row[j]))
         worst = max(worst, -slack)
         row[j] = max(slack - error, 0.0)
     return worst

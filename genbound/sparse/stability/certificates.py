@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from genbound.numerics.notation import Floats, Indices
 from genbound.numerics.rounding import round_down, round_up
 from genbound.sparse.analysis.gram import TINY, Gram, factor_space
 from genbound.sparse.analysis.margins import Fit, assess, sample_margins
+from genbound.sparse.mode import Mode
 from genbound.sparse.stability.linear_radius import (
     SMALLEST_RADIUS,
     Geometry,
@@ -24,7 +25,10 @@ from genbound.sparse.stability.linear_radius import (
 
 @dataclass(frozen=True, eq=False)
 class Certificates:
-    """Tables are samples × m: the set A is the sample's m atoms of least slack."""
+    """For each sample, the radius within which its code stays on its m atoms of least slack.
+
+    The tables have a row for each sample, and a column for each m.
+    """
 
     # Each sample's atoms, by growing slack.
     order: Indices
@@ -35,16 +39,16 @@ class Certificates:
     # The atoms in each computed code.
     sparsity: Indices
     fit: Fit
-    l1: float
+    mode: Mode
 
     @classmethod
-    def of(cls, samples: Floats, gram: Gram, l1: float, l2: float, codes: Any, spare: int) -> Self:
+    def of(cls, samples: Floats, gram: Gram, mode: Mode, codes: Any, spare: int) -> Self:
         """`codes` are CSR, from any solver. A set may hold `spare` atoms beyond the code's own."""
         count, dimension = gram.atoms.shape
-        fit = assess(samples, gram, l1, l2, codes)
+        fit = assess(samples, gram, mode.l1, mode.l2, codes, mode.positive)
         sparsity = np.diff(codes.indptr).astype(np.int64)
-        most_atoms = np.minimum(sparsity + spare, count if l2 else min(count, dimension))
-        width = max(most_atoms.max(), sparsity.max()) + 1
+        max_atoms = np.minimum(sparsity + spare, count if mode.l2 else min(count, dimension))
+        width = max(max_atoms.max(), sparsity.max()) + 1
         # Among atoms without slack, the code's own come first.
         slack = fit.slack.copy()
         slack[codes.nonzero()] = -1
@@ -52,9 +56,10 @@ class Certificates:
         margins = np.full((len(samples), width), np.inf)
         margins[:, :count] = sample_margins(fit)[:, :width]
         sigmas, radii = np.zeros((2, *margins.shape))
-        geometry = Geometry(gram, float(l2), 2 * math.sqrt(count), factor_space(width))
-        search_prefixes(geometry, order, margins, most_atoms, fit, sigmas, radii)
-        return cls(order, margins, sigmas, radii, sparsity, fit, l1)
+        widest = 2 * math.sqrt(count) * gram.longest
+        geometry = Geometry(gram, float(mode.l2), widest, factor_space(width))
+        search_prefixes(geometry, order, margins, max_atoms, fit, sigmas, radii)
+        return cls(order, margins, sigmas, radii, sparsity, fit, mode)
 
     @cached_property
     def best_size(self) -> Indices:
@@ -68,9 +73,10 @@ class Certificates:
 
     def margin_of(self, sizes: Indices) -> Floats:
         """The least slack outside each set, or λ if the set holds every atom."""
-        return np.asarray(np.minimum(self.at(self.margins, sizes), self.l1))
+        return np.nan_to_num(self.at(self.margins, sizes), posinf=self.mode.l1)
 
     def at(self, table: NDArray[Any], sizes: Indices) -> NDArray[Any]:
+        """Each sample's entry of the table, for its set of that size."""
         return np.asarray(table[np.arange(len(table)), sizes])
 
     def first_outside(self, sizes: Indices) -> Indices:
@@ -83,7 +89,7 @@ class Certificates:
         """At least how far each exact code moves under a change of this size, certified or not."""
         changes = np.broadcast_to(change, len(self.order))
         # Under any dictionary, a code's 1-norm is at most ‖x‖²/2λ.
-        bounds = np.minimum(round_up(self.fit.sample_norm**2 / self.l1), np.finfo(float).max)
+        bounds = np.fmin(round_up(self.fit.sample_norm**2 / self.mode.l1), np.finfo(float).max)
         rows, sizes = np.nonzero((self.radii > 0) & (self.radii >= changes[:, None]))
         np.fmin.at(bounds, rows, movement(changes[rows], *self._terms(rows, sizes)))
         return np.asarray(bounds)
@@ -112,45 +118,56 @@ class Certificates:
 
 
 @np.errstate(all="ignore")
-def theorem_radii(found: Certificates, codes: Any, longest: float, l2: float) -> dict[str, Floats]:
-    """Theorems 1 and 2 of Mehta and Gray, sample by sample.
+def theorem_radii(found: Certificates, codes: Any, longest: float) -> dict[str, Floats]:
+    """Theorems 1 and 2 of Mehta and Gray, sample by sample. A radius is 0 where they do not apply.
 
     Their proofs use the incoherence only on the atoms that the code may hold, so the certified σ²
-    of those atoms stands in for μ_s. Rows a hair outside the unit ball are covered through
-    (x/c, D/c, λ/c²), which has the same codes.
+    of those atoms stands in for μ_s. They need samples and atoms in the unit ball, so they are
+    applied to (x/a, D/b, λ/ab), whose code is b/a times the sample's own.
     """
-    scale = np.maximum(found.fit.sample_norm, max(longest, 1.0))
-    findings = {}
+    scales = _Scales(np.maximum(found.fit.sample_norm, 1.0), max(longest, 1.0))
+    small_l1 = found.mode.l1 < scales.samples * scales.atoms
+    applies = small_l1 & (found.mode.l2 == 0 and not found.mode.positive)
+    findings = {"small_l1": small_l1}
     for name, (radius, moved) in (
-        ("published", _theorem_1(found, scale)),
-        ("restricted", _theorem_2(found, scale, codes)),
+        ("published", _theorem_1(found, scales)),
+        ("restricted", _theorem_2(found, scales, codes)),
     ):
-        holds = (radius > SMALLEST_RADIUS) & np.isfinite(moved) & (l2 == 0 and found.l1 < 1)
-        # Not scaled back up by c, which errs to the safe side.
-        findings[f"{name}_radius"] = np.where(holds, radius, 0.0)
+        moved = round_up(moved * (scales.samples / scales.atoms))
+        holds = applies & (radius > SMALLEST_RADIUS) & np.isfinite(moved)
+        findings[f"{name}_radius"] = np.where(holds, round_down(radius * scales.atoms), 0.0)
         findings[f"{name}_movement"] = np.where(holds, moved, 0.0)
     return findings
 
 
-def _scaled(found: Certificates, scale: Floats, sizes: Indices) -> tuple[Floats, Floats, Floats]:
+class _Scales(NamedTuple):
+    """The a of each sample, and the dictionary's b."""
+
+    samples: Floats
+    atoms: float
+
+
+def _scaled(found: Certificates, scales: _Scales, sizes: Indices) -> tuple[Floats, Floats, Floats]:
     """λ, the margin outside each set, and its σ²: 0 if it is not certified, 1 if it is empty."""
-    sigma = np.minimum(found.at(found.sigmas, sizes) / scale, 1.0)
-    return found.l1 / scale**2, found.margin_of(sizes) / scale**2, round_down(sigma**2)
+    sigma = np.minimum(found.at(found.sigmas, sizes) / scales.atoms, 1.0)
+    both = scales.samples * scales.atoms
+    return found.mode.l1 / both, found.margin_of(sizes) / both, round_down(sigma**2)
 
 
-def _theorem_1(found: Certificates, scale: Floats) -> tuple[Floats, Floats]:
-    l1, margin, incoherence = _scaled(found, scale, found.best_size)
+def _theorem_1(found: Certificates, scales: _Scales) -> tuple[Floats, Floats]:
+    l1, margin, incoherence = _scaled(found, scales, found.best_size)
     # The changed atoms must stay independent too.
     radius = np.minimum(theorems.margin_radius(margin, l1), np.sqrt(incoherence) / 2)
     mu = theorems.shared_incoherence(incoherence, radius)
     return radius, theorems.margin_movement(radius, l1, found.best_size, mu)
 
 
-def _theorem_2(found: Certificates, scale: Floats, codes: Any) -> tuple[Floats, Floats]:
-    l1, margin, incoherence = _scaled(found, scale, found.sparsity)
-    smallest = np.full(len(scale), np.inf)
-    np.minimum.at(smallest, np.arange(len(scale)).repeat(found.sparsity), np.abs(codes.data))
+def _theorem_2(found: Certificates, scales: _Scales, codes: Any) -> tuple[Floats, Floats]:
+    l1, margin, incoherence = _scaled(found, scales, found.sparsity)
+    smallest = np.full(len(l1), np.inf)
+    np.minimum.at(smallest, np.arange(len(l1)).repeat(found.sparsity), np.abs(codes.data))
     smallest -= 2 * found.fit.drift / found.at(found.sigmas, found.sparsity)
+    smallest *= scales.atoms / scales.samples
     tau = np.clip(round_down(np.minimum(smallest, margin)), 0, None)
     radius = theorems.settled_support_radius(tau, l1, found.sparsity, incoherence)
     mu = theorems.shared_incoherence(incoherence, radius)

@@ -26,11 +26,11 @@ from genbound.sparse.solver.lanes import step
 SMALLEST_RADIUS = 1e-290
 # The bound on the movement has a pole at σ.
 NEAREST_TO_SIGMA = 0.99
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 # The search proves that it is within _TOLERANCE of the best, and goes on while that is cheap.
 _TOLERANCE = 0.02
 _CHEAP_WORK = 4e4
-_MOST_LEVELS = 200
+_MAX_LEVELS = 200
 # The first levels descend in short steps, which leaves a choice of smaller sets for other uses.
 _SHORT_STEP = 0.88
 _SHORT_STEPS = 24
@@ -45,11 +45,11 @@ def linear_radius(
     radius = min(cap, NEAREST_TO_SIGMA * sigma, sigma / (1 + longest * residual_norm / margin))
     radius = min(radius, margin / max(residual_norm, longest * code_norm))
     rate = math.inf
-    for turn in range(_MOST_STEPS):
+    for turn in range(_MAX_STEPS):
         push = residual_norm / (sigma - radius)
         speed = math.sqrt(code_norm * code_norm + push * push)
         rate = residual_norm + (longest + radius) * speed
-        if not radius * rate > margin * (1 + 1e-12) or turn == _MOST_STEPS - 1:
+        if not radius * rate > margin * (1 + 1e-12) or turn == _MAX_STEPS - 1:
             break
         slope = speed + (longest + radius) * push * (push / speed) / (sigma - radius)
         radius -= (radius * rate - margin) / (rate + radius * slope)
@@ -76,16 +76,18 @@ def change_for_movement(
 
 
 class Geometry(NamedTuple):
-    """What all samples share."""
+    """What the searches of all samples share."""
 
     gram: Gram
     l2: float
-    # No two dictionaries in the unit ball are farther apart.
+    # The largest radius reported: no two dictionaries with atoms up to `longest` differ by more.
     widest: float
     factor: Floats
 
 
-class _Sample(NamedTuple):
+class _Prefixes(NamedTuple):
+    """One sample's atoms by growing slack, and what is known of each prefix of that order."""
+
     order: Indices
     margins: Floats
     code_norm: float
@@ -100,7 +102,7 @@ def search_prefixes(
     geometry: Geometry,
     orders: Indices,
     margins: Floats,
-    most_atoms: Indices,
+    max_atoms: Indices,
     fit: Fit,
     sigmas: Floats,
     radii: Floats,
@@ -108,14 +110,14 @@ def search_prefixes(
     """Fill `sigmas` and `radii`, which like `margins` are samples × prefix lengths, and zero."""
     for i in range(len(orders)):
         norms = fit.code_norm[i], fit.residual_norm[i], fit.drift[i]
-        sample = _Sample(orders[i], margins[i], *norms, sigmas[i], radii[i])
+        sample = _Prefixes(orders[i], margins[i], *norms, sigmas[i], radii[i])
         first = 0
-        while first <= most_atoms[i] and not margins[i, first] > 0:
+        while first <= max_atoms[i] and not margins[i, first] > 0:
             first += 1
-        if first > most_atoms[i]:
+        if first > max_atoms[i]:
             continue
         # Within the set of all atoms there is nothing to stay on, so it is only a last resort.
-        last = min(most_atoms[i], max(first, len(geometry.gram.matrix) - 1))
+        last = min(max_atoms[i], max(first, len(geometry.gram.matrix) - 1))
         top = geometry.gram.longest
         if first == 0:
             _record(geometry, sample, top, first)
@@ -127,18 +129,18 @@ def search_prefixes(
 
 @step
 def _search(
-    geometry: Geometry, sample: _Sample, first: int, last: int, top: float, descent: float
+    geometry: Geometry, sample: _Prefixes, first: int, last: int, top: float, descent: float
 ) -> float:
     """Search the lengths `first` to `last`, and levels below `top`. Returns a level above the
     first prefix's, or 0 if nothing could be proved."""
     # Intervals of levels, the prefix lengths at their ends, and the most that they can give.
-    levels, lengths = np.empty((_MOST_LEVELS, 2)), np.empty((_MOST_LEVELS, 2), np.int64)
-    ceilings = np.empty(_MOST_LEVELS)
+    levels, lengths = np.empty((_MAX_LEVELS, 2)), np.empty((_MAX_LEVELS, 2), np.int64)
+    ceilings = np.empty(_MAX_LEVELS)
     levels[0, 0], levels[0, 1], lengths[0, 0], lengths[0, 1] = 0.0, top, last, first - 1
     ceilings[0] = _radius(geometry, sample, top, last)
     best = max(sample.radii[first - 1], sample.radii[first], _record(geometry, sample, 0.0, last))
     work = 0.0
-    for count in range(1, _MOST_LEVELS):
+    for count in range(1, _MAX_LEVELS):
         at = ceilings[:count].argmax()
         if ceilings[at] <= best * (1 + (_TOLERANCE if work > _CHEAP_WORK else 1e-9)):
             break
@@ -162,7 +164,7 @@ def _search(
 
 
 @step
-def _record(geometry: Geometry, sample: _Sample, level: float, length: int) -> float:
+def _record(geometry: Geometry, sample: _Prefixes, level: float, length: int) -> float:
     """Keep the certificate of a prefix that has passed at `level`, and return its radius."""
     radius, sigma = _radius(geometry, sample, level, length), _sigma(geometry, level, length)
     if radius > 0 and sigma > sample.sigmas[length]:
@@ -171,7 +173,7 @@ def _record(geometry: Geometry, sample: _Sample, level: float, length: int) -> f
 
 
 @step
-def _radius(geometry: Geometry, sample: _Sample, level: float, length: int) -> float:
+def _radius(geometry: Geometry, sample: _Prefixes, level: float, length: int) -> float:
     sigma = _sigma(geometry, level, length)
     if sigma == 0:
         return 0.0

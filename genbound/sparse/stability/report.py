@@ -1,16 +1,19 @@
-"""Joins the shards of `sparse-stability` into its result, and words the summary."""
+"""Joins the shards of `sparse-stability` into its result."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from genbound.data.arrays import Array
 from genbound.numerics.monte_carlo import join
 from genbound.operations.formula import Premise
 from genbound.operations.operation import Part
-from genbound.reports.quoting import quote
 from genbound.results import Condition
-from genbound.sparse.model import LONGEST_UNIT_ROW
+from genbound.sparse.stability import summary
+from genbound.sparse.stability.comparison import SecondDictionary
+from genbound.sparse.stability.held_out import certify_held_out
 from genbound.sparse.stability.schema import (
     RADII,
     Change,
@@ -18,8 +21,11 @@ from genbound.sparse.stability.schema import (
     SparseStabilityResult,
 )
 
+_SIGNED = Premise("signed-codes", "codes may be negative")
 _LASSO = Premise("lasso", "l2 is 0")
-_SMALL_L1 = Premise("small-l1", "l1 is below 1")
+_SMALL_L1 = Premise(
+    "small-l1", "l1 is below 1 once samples and atoms are scaled into the unit ball"
+)
 _PER_SAMPLE = (
     *RADII,
     "movement",
@@ -33,115 +39,85 @@ _PER_SAMPLE = (
 
 
 def merge(request: SparseStabilityRequest, parts: Sequence[Part]) -> SparseStabilityResult:
-    plain = request.is_plain().condition
-    if not plain.holds:
-        summary = f"No stability result covers codes of this mode. {plain.cure}"
-        return SparseStabilityResult(summary=summary, status="not_applicable", conditions=[plain])
-    found, outline = join(parts), request.outline()
-    percentiles = {
-        name: np.percentile(found[name], range(101)).tolist() for name in RADII if name in found
-    }
-    published = found["published_radius"] > 0
-    ratios = found["radius"][published] / found["published_radius"][published]
-    conditions = [
-        _LASSO.check(outline.mode.l2 == 0, "set `l2` to 0").condition,
-        _SMALL_L1.check(outline.mode.l1 < 1, "lower `l1`").condition,
-    ]
-    change = _change(found) if len(found["distance"]) else None
-    verdicts = [_describe_radii(found), *_caveats(request, found, conditions)]
-    if change is not None:
-        verdicts.insert(1, _describe_change(found, change))
-    return SparseStabilityResult(
-        summary=" ".join(verdicts),
-        allowed_atoms=_allowed_atoms(found, outline.atoms),
-        change=change,
-        percentiles=percentiles,
-        median_ratio=float(np.median(ratios)) if len(ratios) else None,
-        conditions=conditions,
-        **{name: _optional(found, name) for name in _PER_SAMPLE},
-    )
-
-
-def _optional(found: Part, name: str) -> Array | None:
-    return Array(found[name]) if name in found else None
-
-
-def _allowed_atoms(found: Part, atoms: int) -> Array:
-    from scipy.sparse import csr_array
-
-    indices, pointers = found["allowed_indices"], np.r_[0, found["allowed_count"].cumsum()]
-    shape = (len(pointers) - 1, atoms)
-    return Array(csr_array((np.ones(len(indices), np.uint8), indices, pointers), shape))
-
-
-def _change(found: Part) -> Change:
-    distance = float(found["distance"].max())
-    holds = {name: (found[name] > 0) & (found[name] >= distance) for name in RADII if name in found}
-    safe = holds.get("prediction_radius")
-    return Change(
-        distance=distance,
-        certified=Array(holds["radius"]),
-        certified_count=int(holds["radius"].sum()),
-        movement_bound=Array(found["movement_bound"]),
-        moved=_optional(found, "moved"),
-        stayed=_optional(found, "stayed"),
-        cannot_flip=None if safe is None else Array(safe),
-        cannot_flip_count=None if safe is None else int(safe.sum()),
-        flipped=_optional(found, "flipped"),
-    )
-
-
-def _describe_radii(found: Part) -> str:
-    median = {name: quote(np.median(found[name]), "lower", 3) for name in RADII if name in found}
-    text = (
-        f"At the median, a code of {np.median(found['sparsity']):g} atoms stays within a set of "
-        f"{np.median(found['allowed_count']):g} while the dictionary changes by "
-        f"{median['radius']} (Theorem 1 allows {median['published_radius']}), and takes "
-        f"up no new atom within {median['support_radius']}."
-    )
-    if "prediction_radius" in median:
-        text += f" The median prediction cannot flip within {median['prediction_radius']}."
-    return text
-
-
-def _describe_change(found: Part, change: Change) -> str:
-    text = (
-        f"For a change of {change.distance:.3g}, {change.certified_count} of "
-        f"{len(found['radius'])} codes are certified"
-    )
-    if change.cannot_flip_count is not None:
-        text += f", and {change.cannot_flip_count} predictions cannot flip"
-    if "moved" in found:
-        text += (
-            f". In fact {found['stayed'].sum()} codes stayed on their allowed atoms, and none "
-            f"moved more than {found['moved'].max():.3g}"
-        )
-    if "flipped" in found:
-        text += f"; {found['flipped'].sum()} predictions flipped"
-    return text + "."
-
-
-def _caveats(
-    request: SparseStabilityRequest, found: Part, conditions: list[Condition]
-) -> list[str]:
-    caveats = [
-        f"Theorems 1 and 2 apply only if {each.statement}, so their radii are 0."
-        for each in conditions
-        if not each.holds
-    ]
-    if len(bare := np.flatnonzero(found["radius"] == 0)):
-        caveats.append(
-            f"{len(bare)} samples, from row {bare[0]}, have no radius: the atoms in or at the edge "
-            "of their codes are dependent or too many; remove duplicate atoms, raise "
-            "`spare_atoms` or `l1`, or set `l2`."
-        )
-    if request.second_dictionary is not None and not request.shortens_atoms:
-        info = request.second_dictionary.info
-        if (info.largest_row_norm or 0.0) > LONGEST_UNIT_ROW:
-            caveats.append(
-                f"Row {info.longest_row} of `second_dictionary` lies outside the unit ball, which "
-                "the linear radius allows but Theorems 1 and 2 do not; `normalize` shortens it."
-            )
+    """The result. Its summary leads with the second dictionary, if there is one."""
+    findings, has_radius = join(parts), request.has_radius().condition
+    if not findings:
+        text = f"No radius covers codes of this mode.\n{has_radius.cure}"
+        return SparseStabilityResult(summary=text, status="not_applicable", conditions=[has_radius])
+    change, lines = _change(findings) if len(findings["distance"]) else None, []
+    if change is not None and request.second_dictionary is not None:
+        change, lines = _with_second_dictionary(request, findings, change)
+    fields: dict[str, Any] = _arrays(findings, _PER_SAMPLE)
+    if has_radius.holds:
+        conditions = _theorem_conditions(request, findings)
+        fields |= _spread_of_radii(findings, request.outline().atoms)
+        lines += summary.describe_radii(findings, change, conditions)
+    else:
+        assert change is not None
+        assert change.agreement is not None
+        conditions, fields["status"] = [has_radius], change.agreement.status
     if request.outline().task == "regression" and request.tolerance is None:
-        caveats.append("Give `tolerance` to certify the regression's outputs.")
-    return caveats
+        lines.append("Give `tolerance` to certify the regression's outputs.")
+    return SparseStabilityResult(
+        summary="\n".join(lines), change=change, conditions=conditions, **fields
+    )
+
+
+def _arrays(findings: Part, names: Sequence[str]) -> dict[str, Any]:
+    return {name: Array(findings[name]) for name in names if name in findings}
+
+
+def _change(findings: Part) -> Change:
+    """What each sample's radii promise for a change of this size, and what did happen."""
+    distance = float(findings["distance"].max())
+    fields = _arrays(findings, ("movement_bound", "same_atoms", "moved", "stayed", "flipped"))
+    for name, radius in (("certified", "radius"), ("cannot_flip", "prediction_radius")):
+        if radius in findings:
+            covered = (findings[radius] > 0) & (findings[radius] >= distance)
+            fields |= {name: Array(covered), f"{name}_count": int(covered.sum())}
+    return Change(distance=distance if distance < np.inf else None, **fields)
+
+
+def _with_second_dictionary(
+    request: SparseStabilityRequest, findings: Part, change: Change
+) -> tuple[Change, list[str]]:
+    """The change with its limits on new samples and its pairing, and the lines that say so."""
+    model = request.load_model()
+    second = SecondDictionary(request, model)
+    limits = certify_held_out(request, findings, [model, second.model])
+    matching = second.matching() if request.match_atoms else None
+    change = change.model_copy(update={**limits.bounds, "matching": matching})
+    verdict, *lines = summary.describe_held_out(findings, limits, model.mode)
+    if matching is not None:
+        lines.insert(0, summary.describe_matching(matching, request.min_cosine))
+    elif overlooked := second.overlooked_matching():
+        lines.insert(0, summary.describe_overlooked(overlooked))
+    return change, [verdict, *lines]
+
+
+def _theorem_conditions(request: SparseStabilityRequest, findings: Part) -> list[Condition]:
+    mode = request.outline().mode
+    return [
+        _LASSO.check(mode.l2 == 0, "set `l2` to 0").condition,
+        _SMALL_L1.check(findings["small_l1"].any(), "lower `l1`").condition,
+        _SIGNED.check(not mode.positive, "use the linear radius").condition,
+    ]
+
+
+def _spread_of_radii(findings: Part, atoms: int) -> dict[str, Any]:
+    """The result's `allowed_atoms`, `percentiles` and `median_ratio`."""
+    indices, pointers = findings["allowed_indices"], np.r_[0, findings["allowed_count"].cumsum()]
+    allowed = csr_array(
+        (np.ones(len(indices), np.uint8), indices, pointers), (len(pointers) - 1, atoms)
+    )
+    published = findings["published_radius"] > 0
+    ratios = findings["radius"][published] / findings["published_radius"][published]
+    return {
+        "allowed_atoms": Array(allowed),
+        "percentiles": {
+            name: np.percentile(findings[name], range(101)).tolist()
+            for name in RADII
+            if name in findings
+        },
+        "median_ratio": float(np.median(ratios)) if len(ratios) else None,
+    }

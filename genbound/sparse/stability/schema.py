@@ -1,36 +1,59 @@
 """What `sparse-stability` is asked and what it answers, with its checks and its cost."""
 
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, StrictBool
 
+from genbound.bounds.premises.copies import NaturalRepeats
+from genbound.bounds.theory.inputs import Candidates
 from genbound.data.arrays import Array, Matrix, Vector
 from genbound.errors import InvalidInput
-from genbound.fields import Model, Natural, NonNegative, Positive
-from genbound.numerics.notation import Floats
+from genbound.fields import Delta, Model, Natural, NonNegative, Positive
+from genbound.numerics.notation import Floats, Indices
+from genbound.operations.formula import Check, Premise
 from genbound.operations.operation import Cost
-from genbound.results import Condition, Plot, Result, Series
-from genbound.sparse.model import CodingRequest, Predictor, SparseModel, atoms_in_unit_ball
+from genbound.reports.rounding import UpperLimit
+from genbound.results import Bound, Condition, Plot, Result, Series
+from genbound.sparse.model import CodingRequest, Predictor, SparseModel
 
-# The linear radius needs no limit on the second dictionary, and D + E seldom stays in the unit
-# ball. An atom longer than this, though, is a sign of a dictionary on another scale.
-_LONGEST_SECOND_ATOM = 2.0
+HELD_OUT = Premise(
+    "held-out",
+    "The samples played no part in making either dictionary or the predictor, nor in choosing them "
+    "other than among the `candidates`.",
+)
+ONE_PENALTY = Premise(
+    "one-penalty",
+    "The codes have one `l1` for all atoms, and no `nonzeros`, `max_error` or `mask`.",
+)
 
 
 class SparseStabilityRequest(CodingRequest):
     """Samples whose codes are to be certified against changes of the dictionary."""
 
+    second_dictionary: Matrix | None = Field(
+        None,
+        description="The changed dictionary D̃, such as a rounded or retrained one. With it, give "
+        "`samples` that neither dictionary was learned from.",
+    )
+    match_atoms: StrictBool = Field(
+        False,
+        description="Pair the atoms of `second_dictionary` with the first's, up to order and, "
+        "unless codes are `positive`, sign. By default each pairs with the atom in its own row.",
+    )
+    min_cosine: Annotated[Positive, Field(lt=1)] = Field(
+        0.9, description="For `match_atoms`: the least cosine at which two atoms can be partners."
+    )
+    perturbation: NonNegative | None = Field(
+        None,
+        description="In place of `second_dictionary`: a size of change, ‖D̃ − D‖₂, for which to "
+        "certify the samples.",
+    )
     spare_atoms: Annotated[Natural, Field(le=1000)] = Field(
         100,
         description="How many atoms beyond its own a code may be allowed to take up. Fewer give a "
         "stronger claim within a smaller radius.",
-    )
-    perturbation: NonNegative | None = Field(
-        None, description="A size of change, ‖D̃ − D‖₂, for which to certify the samples."
-    )
-    second_dictionary: Matrix | None = Field(
-        None, description="A changed dictionary D̃, atom for atom, in place of `perturbation`."
     )
     weights: Array | None = Field(
         None,
@@ -43,21 +66,37 @@ class SparseStabilityRequest(CodingRequest):
         description="For a regression: how far an output may move before it counts as flipped. "
         "With it, `weights` are read as a regression.",
     )
+    delta: Delta = 0.05
+    candidates: Candidates = 1
+    natural_repeats: NaturalRepeats = False
 
     def check(self) -> None:
-        if self.is_plain().holds:
-            self.check_unit_ball()
+        """Refuse fields that do not go together."""
+        self.check_norms()
         if self.second_dictionary is not None:
             self._check_second(self.second_dictionary)
+        elif self.match_atoms:
+            message = "is missing, and `match_atoms` needs it; add it"
+            raise InvalidInput("second_dictionary", message, code="required")
         if self.weights is not None:
             self._check_weights(self.weights)
         elif self.intercept is not None:
-            raise InvalidInput("intercept", "has no `weights`; add them, or remove it")
+            message = "has no `weights`; add them, or remove it"
+            raise InvalidInput("intercept", message, code="conflict")
         elif self.tolerance is not None and self.outline().task != "regression":
             raise InvalidInput(
                 "tolerance",
                 "is for a regression; add `weights` or a regression model, or remove it",
+                code="conflict",
             )
+
+    def has_radius(self) -> Check:
+        """The condition under which the radii are proved."""
+        mode = self.outline().mode
+        return ONE_PENALTY.check(
+            mode.penalised and mode.atom_l1 is None and self.mask is None,
+            "Give `second_dictionary`, whose certificate from held-out samples covers every mode.",
+        )
 
     @property
     def outputs(self) -> int:
@@ -65,18 +104,13 @@ class SparseStabilityRequest(CodingRequest):
             return self.outline().outputs
         return self.weights.shape[0] if len(self.weights.shape) == 2 else 1
 
-    @property
-    def shortens_atoms(self) -> bool:
-        return self.normalize and self.model is None
-
-    def load_second(self) -> Floats | None:
-        if self.second_dictionary is None:
-            return None
-        atoms = self.second_dictionary.dense()
-        return atoms_in_unit_ball(atoms) if self.shortens_atoms else atoms
+    def load_second(self) -> Floats:
+        """The atoms of `second_dictionary`, preprocessed as the first's are."""
+        assert self.second_dictionary is not None
+        return self.load_atoms(self.second_dictionary)
 
     def load_predictor(self, model: SparseModel) -> Predictor | None:
-        """None if there is nothing that could flip."""
+        """The predictor whose answers are to hold; None if there is nothing that could flip."""
         if self.weights is None:
             idle = self.outline().task == "regression" and self.tolerance is None
             return None if idle else model.predictor
@@ -91,30 +125,34 @@ class SparseStabilityRequest(CodingRequest):
     def _check_second(self, second: Matrix) -> None:
         shape, field = self.outline().dictionary.shape, "second_dictionary"
         if self.perturbation is not None:
-            raise InvalidInput("perturbation", f"conflicts with `{field}`; give only one of them")
-        if second.shape != shape:
-            raise InvalidInput(field, f"has shape {second.shape}; give the dictionary's, {shape}")
-        norm = second.info.largest_row_norm or 0.0
-        if norm > _LONGEST_SECOND_ATOM and not self.shortens_atoms:
+            message = f"conflicts with `{field}`; give only one of them"
+            raise InvalidInput("perturbation", message, code="conflict")
+        if second.shape[1] != shape[1] or (second.shape != shape and not self.match_atoms):
             raise InvalidInput(
                 field,
-                f"row {second.info.longest_row} has norm {norm:.8g}, far outside the unit ball; "
-                "rescale the rows, or pass `dictionary` and `l1` with `normalize` set to true",
+                f"has shape {second.shape}; give the dictionary's, {shape}, or set `match_atoms` "
+                "for another number of rows",
+                code="wrong_shape",
             )
+        self.check_atom_norms(second, field)
 
     def _check_weights(self, weights: Array) -> None:
         outline = self.outline()
         if outline.task is not None:
-            raise InvalidInput("weights", "conflicts with the predictor in `model`; remove them")
+            message = "conflicts with the predictor in `model`; remove them"
+            raise InvalidInput("weights", message, code="conflict")
         if len(weights.shape) > 2 or weights.shape[-1] != outline.atoms:
             raise InvalidInput(
                 "weights",
                 f"has shape {weights.shape}; give {outline.atoms} weights, one an atom, or one "
                 "such row for each class",
+                code="wrong_shape",
             )
         if self.intercept is not None and self.intercept.shape != (self.outputs,):
             raise InvalidInput(
-                "intercept", f"give one entry for each of the {self.outputs} rows of `weights`"
+                "intercept",
+                f"give one entry for each of the {self.outputs} rows of `weights`",
+                code="wrong_shape",
             )
 
 
@@ -128,29 +166,90 @@ RADII = {
 }
 
 
-class Change(Model):
-    """The verdict on one change of the dictionary. Each array has one entry a sample."""
+class Matching(Model):
+    """How `match_atoms` paired the atoms. Each array has one entry an atom of the first
+    dictionary, and atoms are counted from 0."""
 
-    distance: float = Field(description="‖D̃ − D‖₂, rounded up.")
-    certified: Array = Field(description="1 if the code provably stays within `allowed_atoms`.")
-    certified_count: int = Field(description="How many samples are certified.")
-    movement_bound: Array = Field(
-        description="The most that the code can move. Where it is not certified, this is ‖x‖²/λ."
+    partners: Array = Field(description="The partner's row in `second_dictionary`; −1 if none.")
+    signs: Array = Field(description="−1 if the partner points the other way, else 1.")
+    cosines: Array = Field(description="The cosine with the partner, after `signs`; 0 if none.")
+    paired_count: int = Field(description="How many atoms have a partner.")
+    unmatched: list[int] = Field(description="The first dictionary's atoms without a partner.")
+    unmatched_second: list[int] = Field(description="The second's atoms without a partner.")
+
+    @classmethod
+    def of(cls, partners: Indices, signs: Floats, cosines: Floats, new_atoms: Indices) -> Self:
+        paired = partners >= 0
+        return cls(
+            partners=Array(partners),
+            signs=Array(signs.astype(np.int8)),
+            cosines=Array(cosines * paired),
+            paired_count=int(paired.sum()),
+            unmatched=np.flatnonzero(~paired).tolist(),
+            unmatched_second=new_atoms.tolist(),
+        )
+
+
+class Change(Model):
+    """The verdict on one change of the dictionary. Each array has one entry a sample.
+
+    The Bounds concern new samples, need `second_dictionary`, and hold together.
+    """
+
+    agreement: Bound | None = Field(
+        None, description="On the share of new samples whose two codes use the same atoms."
     )
-    moved: Array | None = Field(description="‖z̃ − z‖, measured with `second_dictionary`.")
-    stayed: Array | None = Field(description="1 if the new code does lie within `allowed_atoms`.")
-    cannot_flip: Array | None = Field(description="1 if the prediction provably holds.")
-    cannot_flip_count: int | None = Field(description="How many predictions provably hold.")
-    flipped: Array | None = Field(description="1 if `second_dictionary` does flip the prediction.")
+    prediction_agreement: Bound | None = Field(
+        None, description="On the share of new samples whose prediction holds."
+    )
+    overlap: Bound | None = Field(
+        None, description="On the mean of: the atoms in both codes, over the atoms in either."
+    )
+    movement_limit: Bound | None = Field(
+        None,
+        description="On ‖z̃ − z‖, for 95% of new samples. With few samples it covers a smaller "
+        "share, which is `terms.share`.",
+    )
+    matching: Matching | None = Field(None, description="Given `match_atoms`.")
+    same_atoms: Array | None = Field(None, description="1 if the two codes use the same atoms.")
+    moved: Array | None = Field(None, description="‖z̃ − z‖, measured with `second_dictionary`.")
+    flipped: Array | None = Field(
+        None, description="1 if `second_dictionary` flips the prediction."
+    )
+    distance: UpperLimit | None = Field(
+        description="‖D̃ − D‖₂, rounded up. Null if `second_dictionary` has an atom without a "
+        "partner, which no radius covers."
+    )
+    certified: Array | None = Field(
+        None,
+        description="1 if under every change of that size the code stays within `allowed_atoms`.",
+    )
+    certified_count: int | None = Field(None, description="How many samples are so certified.")
+    movement_bound: Array | None = Field(
+        None,
+        description="The most that the code can move. Where it is not certified, this is ‖x‖²/λ.",
+    )
+    stayed: Array | None = Field(
+        None, description="1 if the new code does lie within `allowed_atoms`."
+    )
+    cannot_flip: Array | None = Field(
+        None, description="1 if under every change of that size the prediction holds."
+    )
+    cannot_flip_count: int | None = Field(None, description="How many predictions provably hold.")
 
 
 class SparseStabilityResult(Result):
-    """Each array has one entry a sample. A radius limits ‖D̃ − D‖₂; one of 0 certifies nothing."""
+    """How stable the codes are. Each array has one entry a sample.
 
-    status: Literal["certified", "not_applicable"] = Field(
+    A radius limits ‖D̃ − D‖₂, and one of 0 certifies nothing.
+    """
+
+    status: Literal["certified", "estimated", "not_applicable"] = Field(
         "certified",
-        description="For codes of another mode than the plain one, every figure is null.",
+        description="Of the radii. In a mode that has none, it is that of `change.agreement`, and "
+        "without `second_dictionary` every figure is null.",
     )
+    change: Change | None = Field(None, description="Given `second_dictionary` or `perturbation`.")
     radius: Array | None = Field(
         None,
         description="The linear radius: within it the code is unique and stays on `allowed_atoms`.",
@@ -168,7 +267,9 @@ class SparseStabilityResult(Result):
         description="The atom outside `allowed_atoms` that is nearest to entering; −1 if none is.",
     )
     margin: Array | None = Field(
-        None, description="That atom's slack, λ − |⟨atom, residual⟩|, rounded down."
+        None,
+        description="That atom's slack, rounded down: λ − |⟨atom, residual⟩|, or for `positive` "
+        "codes λ − ⟨atom, residual⟩.",
     )
     support_radius: Array | None = Field(
         None, description="Within it, no atom at all enters the code."
@@ -177,7 +278,9 @@ class SparseStabilityResult(Result):
         None, description="The atom that limits `support_radius`."
     )
     published_radius: Array | None = Field(
-        None, description="Theorem 1's radius, margin²·λ/43, for the same claim as `radius`."
+        None,
+        description="Theorem 1's radius, margin²·λ/43, for the same claim as `radius`. Like "
+        "Theorem 2's, it covers no D̃ with an atom longer than both 1 and the longest of D.",
     )
     published_movement: Array | None = Field(
         None, description="Theorem 1's movement within its radius."
@@ -193,7 +296,6 @@ class SparseStabilityResult(Result):
     prediction_radius: Array | None = Field(
         None, description="Within it the prediction cannot flip."
     )
-    change: Change | None = Field(None, description="Given `perturbation` or `second_dictionary`.")
     percentiles: dict[str, list[float]] = Field(
         {}, description="For each kind of radius, its percentiles 0 to 100 over the samples."
     )
@@ -211,9 +313,14 @@ class SparseStabilityResult(Result):
             shares = [share / 100 for share in reversed(range(len(positive)))]
             if positive:
                 series.append(Series(label=RADII[name], x=positive, y=[*shares]))
+        if series and self.change is not None and (size := self.change.distance):
+            series.append(Series(label="this change", x=[size, size], y=[0, 1], dashed=True))
+            if self.change.agreement is not None:
+                label, share = "same atoms, from held-out samples", self.change.agreement.value
+                series.append(Series(label=label, x=[size], y=[share], marked=True))
         plot = Plot(
             title="Samples certified against a change of the dictionary",
-            x_label="‖D̃ − D‖₂",
+            x_label="size of the change, ‖D̃ − D‖₂",
             y_label="share of samples",
             series=series,
             log_x=True,
@@ -230,12 +337,17 @@ def _extra_seconds(request: SparseStabilityRequest) -> float:
 
 
 def plan(request: SparseStabilityRequest) -> list[range]:
+    """The runs of rows that workers take."""
     return request.workload().shards(request.samples.shape[0], _extra_seconds(request))
 
 
 def cost(request: SparseStabilityRequest) -> Cost:
+    """Besides the rows, this counts the Gram matrices and the pairing of the atoms."""
     work = request.workload()
     codes = work.cost(request.samples.info, _extra_seconds(request))
     results = request.samples.shape[0] * (400 + 20 * min(request.spare_atoms, work.atoms))
-    matrices = 64 * work.atoms * (work.atoms + work.dimension + request.outputs)
-    return Cost(codes.core_seconds, codes.peak_bytes + results + matrices)
+    second = request.second_dictionary
+    atoms = max(work.atoms, 0 if second is None else second.shape[0])
+    matrices = 64 * atoms * (atoms + work.dimension + request.outputs)
+    setup = replace(work, atoms=atoms).setup_seconds * (3 * len(plan(request)) + 3)
+    return Cost(codes.core_seconds + setup, codes.peak_bytes + results + matrices)

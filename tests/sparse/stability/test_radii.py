@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from genbound.sparse import encode
 from genbound.sparse.analysis.gram import Gram
+from genbound.sparse.mode import Mode
 from genbound.sparse.stability.certificates import Certificates
 from genbound.sparse.stability.linear_radius import (
     change_for_movement,
@@ -30,10 +31,10 @@ def problem(kind, atoms=9, dimension=6, count=4, seed=0):
     return unit(generator.normal(size=(count, dimension))), dictionary
 
 
-def radius_by_definition(sample, dictionary, l1, spare):
+def radius_by_definition(sample, dictionary, l1, spare, positive=False):
     """The best radius over the sets of least slack, each by a root finder and an SVD."""
-    code, residual = solve(sample, dictionary, l1, 0)
-    slack = l1 - np.abs(dictionary @ residual)
+    code, residual = solve(sample, dictionary, l1, 0, positive)
+    slack = l1 - (dictionary @ residual if positive else np.abs(dictionary @ residual))
     order, size = np.argsort(slack), np.count_nonzero(code)
     z, r = np.linalg.norm(code), np.linalg.norm(residual)
 
@@ -51,12 +52,17 @@ def radius_by_definition(sample, dictionary, l1, spare):
 
 @pytest.mark.parametrize("spare", [0, 2, 100])
 @pytest.mark.parametrize(("atoms", "dimension"), [(9, 12), (14, 6), (70, 60)])
+@pytest.mark.parametrize("positive", [False, True])
 @pytest.mark.parametrize("kind", ["gaussian", "coherent"])
-def test_the_radius_is_the_best_that_the_formula_gives(kind, atoms, dimension, spare):
+def test_the_radius_is_the_best_that_the_formula_gives(kind, positive, atoms, dimension, spare):
     samples, dictionary = problem(kind, atoms, dimension)
     dictionary = unit(dictionary)
-    found = np.asarray(certify(samples, dictionary, 0.15, spare_atoms=spare).radius)
-    best = np.array([radius_by_definition(row, dictionary, 0.15, spare) for row in samples])
+    found = np.asarray(
+        certify(samples, dictionary, 0.15, spare_atoms=spare, positive=positive).radius
+    )
+    best = np.array(
+        [radius_by_definition(row, dictionary, 0.15, spare, positive) for row in samples]
+    )
     assert (best > 0).all()
     assert (found <= best).all()
     assert (found >= best / (1.02 if atoms > 20 else 1.0001)).all()
@@ -94,19 +100,59 @@ def test_no_change_within_a_radius_breaks_its_claim(kind, l1, l2):
     assert attacked or kind == "duplicate"
 
 
-def test_the_same_search_breaks_the_claims_a_little_further_out():
+@pytest.mark.parametrize(
+    ("l1", "l2", "positive"), [(0.1, 0, True), (0.1, 0.1, True), (0, 0, True), (0.1, 0, False)]
+)
+@pytest.mark.parametrize(("sample_norm", "atom_norm"), [(1, 1), (60, 1), (0.5, 30), (200, 0.01)])
+@pytest.mark.parametrize("kind", ["gaussian", "coherent", "uneven"])
+def test_no_change_breaks_the_radius_of_non_negative_codes_or_of_long_rows(
+    kind, sample_norm, atom_norm, l1, l2, positive
+):
+    samples, dictionary = problem(kind, atoms=7, dimension=8, count=2)
+    samples, dictionary = sample_norm * samples, atom_norm * dictionary
+    l1, l2 = l1 * sample_norm * atom_norm, l2 * atom_norm**2
+    result = certify(samples, dictionary, l1, l2=l2, positive=positive, spare_atoms=2)
+    figures = (each.dense() for each in (result.radius, result.movement, result.allowed_atoms))
+    for sample, radius, most, allowed in zip(samples, *figures, strict=True):
+        assert radius > 1e-5 * atom_norm
+        code = solve(sample, dictionary, l1, l2, positive)[0]
+        codes = attack(sample, dictionary, l1, l2, radius, allowed > 0, positive)
+        assert not codes[:, allowed == 0].any()
+        assert np.linalg.norm(codes - code, axis=1).max() <= most
+
+
+@pytest.mark.parametrize(("sample_norm", "atom_norm"), [(60, 1), (1, 30), (1e40, 1e20)])
+def test_every_radius_follows_the_scale_of_the_atoms(sample_norm, atom_norm):
+    samples, dictionary = problem("gaussian")
+    plain = certify(samples, unit(dictionary), 0.2)
+    scaled = certify(
+        sample_norm * samples, atom_norm * unit(dictionary), 0.2 * sample_norm * atom_norm
+    )
+    for radius, limit in CLAIMS:
+        expected = atom_norm * getattr(plain, radius).dense()
+        assert expected.all()
+        assert getattr(scaled, radius).dense() == pytest.approx(expected, rel=1e-6)
+        if limit is not None:
+            expected = sample_norm / atom_norm * getattr(plain, limit).dense()
+            assert getattr(scaled, limit).dense() == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_the_same_search_breaks_the_claims_a_little_further_out(positive):
     samples, dictionary = problem("gaussian", count=12)
-    result = certify(samples, dictionary, 0.3, spare_atoms=0)
+    result = certify(samples, dictionary, 0.3, spare_atoms=0, positive=positive)
     entered, shares = [], []
     for sample, radius, most in zip(
         samples, np.asarray(result.radius), np.asarray(result.movement), strict=True
     ):
-        code = solve(sample, dictionary, 0.3, 0)[0]
+        code = solve(sample, dictionary, 0.3, 0, positive)[0]
         entered.append(
-            attack(sample, dictionary, 0.3, 0, 2.5 * radius, code != 0)[:, code == 0].any()
+            attack(sample, dictionary, 0.3, 0, 2.5 * radius, code != 0, positive)[
+                :, code == 0
+            ].any()
         )
-        codes = attack(sample, dictionary, 0.3, 0, radius, code != 0)
-        shares.append(np.linalg.norm(codes - code, axis=1).max() / most)
+        codes = attack(sample, dictionary, 0.3, 0, radius, code != 0, positive)
+        shares.append(np.linalg.norm(codes - code, axis=1).max() / most if most else 1)
     assert np.mean(entered) > 0.7
     assert np.median(shares) > 0.6
 
@@ -143,7 +189,7 @@ def test_a_sloppy_solver_cannot_inflate_a_radius(noise):
     dictionary = unit(dictionary)
     codes = encode(samples, dictionary, 0.2).codes.toarray()
     sloppy = codes * (1 + noise * np.random.default_rng(0).normal(size=codes.shape))
-    found = Certificates.of(samples, Gram.of(dictionary), 0.2, 0, csr_array(sloppy), 100)
+    found = Certificates.of(samples, Gram.of(dictionary), Mode(0.2), csr_array(sloppy), 100)
     exact = [radius_by_definition(row, dictionary, 0.2, 100) for row in samples]
     assert found.radii.any()
     assert (found.radii.max(axis=1) <= exact).all()

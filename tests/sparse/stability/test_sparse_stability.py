@@ -12,6 +12,7 @@ from genbound.sparse.mode import Mode
 from genbound.sparse.model import Predictor, SparseModel
 from genbound.sparse.stability import operation
 from tests import running
+from tests.refusals import refused
 from tests.sparse.cases import KINDS, make_dictionary, unit
 
 GENERATOR = np.random.default_rng(5)
@@ -111,7 +112,7 @@ def test_a_code_on_duplicate_atoms_is_certified_only_with_l2():
     assert "from row 0" in lasso.summary
     assert net.radius.dense() > 0.01
     assert net.published_radius.dense() == net.restricted_radius.dense() == 0
-    assert [each.holds for each in net.conditions] == [False, True]
+    assert [each.holds for each in net.conditions] == [False, True, True]
 
 
 def test_an_atom_at_the_edge_of_a_code_must_be_allowed_in():
@@ -144,31 +145,38 @@ def test_the_plot_gives_the_share_certified():
     assert curve.y == pytest.approx(shares, abs=0.011)
 
 
-def test_a_second_dictionary_outside_the_ball_is_named():
-    second = DICTIONARY.copy()
-    second[3] *= 1.001
-    assert "Row 3 of `second_dictionary`" in run(second_dictionary=second).summary
+def test_normalize_shortens_the_second_dictionary_too():
     assert run(second_dictionary=5 * DICTIONARY, normalize=True).change.distance < 1e-14
 
 
+def test_a_model_learned_with_default_settings_is_certified_for_its_own_codes():
+    samples = 40 * SAMPLES
+    model = running.run("dictionary-learn", samples=samples, atoms=8, l1=4, steps=5).model
+    codes = running.run("sparse-encode", samples=samples, model=model).codes.dense()
+    result = running.run("sparse-stability", samples=samples, model=model, spare_atoms=0)
+    assert result.radius.dense().all()
+    assert (result.allowed_atoms.dense(bool) == (codes != 0)).all()
+
+
 @pytest.mark.parametrize(
-    ("fields", "message"),
+    ("fields", "code", "field"),
     [
-        ({"second_dictionary": DICTIONARY[1:]}, "second_dictionary: has shape"),
-        ({"second_dictionary": 3 * DICTIONARY}, r"second_dictionary: row \d+ .*normalize"),
-        ({"second_dictionary": DICTIONARY, "perturbation": 0.1}, "perturbation: conflicts"),
-        ({"weights": [1, 2]}, "weights: has shape"),
-        ({"weights": WEIGHTS, "intercept": [1]}, "intercept: give one entry"),
-        ({"intercept": [1]}, "intercept: has no `weights`"),
-        ({"tolerance": 1}, "tolerance: is for a regression"),
+        ({"second_dictionary": DICTIONARY[1:]}, "wrong_shape", "second_dictionary"),
+        ({"second_dictionary": NOISE.T, "match_atoms": True}, "wrong_shape", "second_dictionary"),
+        ({"match_atoms": True}, "required", "second_dictionary"),
+        ({"second_dictionary": NOISE, "perturbation": 0.1}, "conflict", "perturbation"),
+        ({"weights": [1, 2]}, "wrong_shape", "weights"),
+        ({"weights": WEIGHTS, "intercept": [1]}, "wrong_shape", "intercept"),
+        ({"intercept": [1]}, "conflict", "intercept"),
+        ({"tolerance": 1}, "conflict", "tolerance"),
     ],
 )
-def test_a_request_that_does_not_add_up_is_refused(fields, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_a_request_that_does_not_add_up_is_refused(fields, code, field):
+    with refused(code, field):
         run(**fields)
 
 
-extremes = st.sampled_from([5e-324, 1e-300, 1e-160, 1e-20, 1e-3, 0.3, 1.0, 1e20, 1e308])
+extremes = st.sampled_from([5e-324, 1e-300, 1e-160, 1e-20, 1e-3, 0.3, 1.0, 1e20, 1e99, 1e308])
 
 
 @pytest.mark.slow
@@ -179,13 +187,15 @@ def test_extreme_values_end_in_a_finite_result_or_a_named_error(kind, atoms, dim
     dictionary = make_dictionary(kind, atoms, dimension, generator)
     samples = unit(generator.normal(size=(3, dimension)))
     shared = {
-        "samples": samples * min(data.draw(extremes), 1),
-        "dictionary": dictionary * min(data.draw(extremes), 1),
+        "samples": samples * data.draw(extremes),
+        "dictionary": dictionary * data.draw(extremes),
         "l1": data.draw(extremes),
         "l2": data.draw(st.just(0.0) | extremes),
     }
     own = {
-        "second_dictionary": dictionary * min(data.draw(extremes), 1),
+        "positive": data.draw(st.booleans()),
+        "match_atoms": data.draw(st.booleans()),
+        "second_dictionary": dictionary * data.draw(extremes),
         "weights": generator.uniform(-1, 1, (data.draw(st.integers(1, 3)), atoms)),
         "tolerance": data.draw(st.none() | extremes),
     }
@@ -197,3 +207,9 @@ def test_extreme_values_end_in_a_finite_result_or_a_named_error(kind, atoms, dim
             continue
         assert all(array.info.finite for _, array in array_fields(result))
         assert all(plot.series for plot in result.plots().values())
+
+
+def test_weights_do_not_replace_a_models_own():
+    model = SparseModel(DICTIONARY, Mode(0.2), False, Predictor("regression", WEIGHTS, np.zeros(3)))
+    with refused("conflict", "weights"):
+        running.run("sparse-stability", samples=SAMPLES, model=model.to_dataset(), weights=NOISE.T)
