@@ -1,7 +1,7 @@
 """`genbound.audit`: trains a learner on a plan's runs, then measures and attacks the models."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
@@ -14,18 +14,22 @@ from sklearn.utils import _safe_indexing, indexable
 from tqdm.auto import tqdm
 
 from genbound.bounds.premises.learners import (
+    TrainedPart,
+    check_retrained,
     comparable_rows,
     find_repeats,
+    has_class_scores,
     read_labels,
     row_count,
     seeded_clone,
+    trained_parts,
 )
-from genbound.bounds.premises.verdicts import summarize
+from genbound.bounds.premises.verdicts import findings, summarize
 from genbound.data.array_info import plain
 from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.numerics.monte_carlo import trial_generator
-from genbound.numerics.notation import Floats
+from genbound.numerics.notation import Floats, Indices
 from genbound.operations.catalogue import run
 from genbound.privacy.membership_attack.schema import (
     MembershipAttackRequest,
@@ -39,7 +43,7 @@ from genbound.privacy.supersample_audit.schema import SupersampleAuditResult
 from genbound.results import Plot
 
 _USUAL_RUNS = 32
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 
 
 class AuditReport(MembershipAttackResult, SupersampleAuditResult):
@@ -70,10 +74,16 @@ class _Run(NamedTuple):
     losses: NDArray[Any]
     loss_bound: float = 1.0
     predictions: NDArray[Any] | None = None
+    # The model's parts that came already trained, if it is an estimator.
+    parts: Sequence[TrainedPart] = ()
 
     @classmethod
     def of_classifier(cls, signal: Signal, signals: Floats, predicted: Any, labels: Any) -> Self:
         return cls(signal, signals, "0-1 loss", predicted != labels, 1.0, predicted)
+
+
+# Trains on some rows, with the labels of as many rows and a seed, and measures the model on all.
+_Observer = Callable[[Indices, Indices, int], _Run]
 
 
 def audit(
@@ -98,7 +108,7 @@ def audit(
     and return a fitted estimator or a function of rows.
 
     A squared error, or a function's loss, is clipped at `loss_bound` for the gap. Other keywords,
-    such as `privacy_delta` and `cmi`, go to `membership-attack`.
+    such as `fail_on_leak`, `privacy_delta` and `cmi`, go to `membership-attack`.
     """
     observe = _observer(learner, x, y, signal, loss_bound)
     size = len(y)
@@ -121,7 +131,9 @@ def audit(
     for index in tqdm(range(runs), "Training", unit="model", disable=not progress):
         generator = trial_generator(seed, "training", index)
         rows = generator.permutation(np.flatnonzero(members[index]))
-        trained.append(observe(rows, int(generator.integers(2**31))))
+        trained.append(observe(rows, rows, int(generator.integers(2**31))))
+        if len(trained) == min(2, runs):
+            _check_it_retrains(trained, observe, rows, generator)
     first, signals = trained[0], np.array([each.signals for each in trained])
     table = {"losses": np.array([each.losses[pairs] for each in trained]), "masks": masks}
     if first.predictions is not None:
@@ -138,6 +150,33 @@ def audit(
     attacks = run("membership-attack", **table, signal=first.signal, **settings, **attack)
     fields = {"loss": first.loss, "signal": first.signal, "signals": signals, "members": members}
     return _combined(gaps, attacks, pairs, fields | {"warnings": _copy_warnings(x)})
+
+
+def _check_it_retrains(
+    trained: list[_Run], observe: _Observer, rows: Indices, generator: np.random.Generator
+) -> None:
+    """Refuse a model that was fitted beforehand.
+
+    It treats members and others alike, so even one that memorized every row would show no leak.
+    """
+    first, last = trained[0], trained[-1]
+
+    def is_unchanged(run: _Run) -> bool:
+        return np.allclose(run.signals, first.signals, rtol=1e-5, atol=1e-8)
+
+    # On easy data two honest fits can agree exactly. A fit on shuffled labels tells them apart.
+    if last is first or is_unchanged(last):
+        last = observe(rows, generator.permutation(rows), 0)
+    check_retrained(first.parts, last.parts, "learner")
+    is_constant = first.predictions is not None and np.ptp(first.predictions) == 0
+    if is_unchanged(last) and not is_constant:
+        raise InvalidInput(
+            "learner",
+            "gives the same outputs whichever rows and labels it is trained on. Train a fresh "
+            "model in each call. To test a model that is already fitted, give its losses on its "
+            "training rows and on held-out rows to `membership-audit`",
+            code="premise",
+        )
 
 
 def _copy_warnings(x: Any) -> list[str]:
@@ -159,10 +198,11 @@ def _combined(gaps: Any, attacks: Any, pairs: NDArray[Any], fields: dict[str, An
 
     memorization, rows = by_row(gaps.memorization), pairs[gaps.significant == 1]
     worst_first = rows[np.argsort(-memorization[rows], kind="stable")].tolist()
-    verdict = f"{attacks.summary} On the {fields['loss']}: {gaps.summary}"
+    warnings = gaps.warnings + attacks.warnings + fields["warnings"]
+    lines = [*findings(attacks), *findings(gaps), f"The loss is the {fields['loss']}."]
     fields |= {
-        "summary": summarize(verdict, fields["warnings"]),
-        "warnings": gaps.warnings + attacks.warnings + fields["warnings"],
+        "summary": summarize("\n".join(lines), warnings),
+        "warnings": warnings,
         "memorized_rows": None if gaps.memorized is None else worst_first,
         "memorization": memorization,
         "significant": by_row(gaps.significant).astype(np.uint8),
@@ -178,12 +218,12 @@ def _combined(gaps: Any, attacks: Any, pairs: NDArray[Any], fields: dict[str, An
 
 def _observer(
     learner: Any, x: Any, y: Any, signal: Signal | None, loss_bound: float | None
-) -> Callable[[NDArray[Any], int], _Run]:
-    """A function that trains on some rows, with a seed, and measures the model on all."""
+) -> _Observer:
+    """Check the learner and its data, and wrap an estimator and a function alike."""
     rows = row_count(x)
-    if rows != len(y) or rows < _FEWEST_ROWS:
+    if rows != len(y) or rows < _MIN_ROWS:
         raise InvalidInput(
-            "y", f"has {len(y):,} rows and `x` {rows:,}; give as many, and {_FEWEST_ROWS} or more"
+            "y", f"has {len(y):,} rows and `x` {rows:,}; give as many, and {_MIN_ROWS} or more"
         )
     if loss_bound is not None and not 0 < loss_bound < np.inf:
         raise InvalidInput("loss_bound", "give a positive number")
@@ -197,9 +237,11 @@ def _observer(
             raise InvalidInput("signal", "goes with a function; an estimator needs none")
         labels = read_labels(y).dense(None)
 
-        def fit(rows: NDArray[Any], seed: int) -> _Run:
-            model = seeded_clone(learner, seed).fit(_safe_indexing(x, rows), labels[rows])
-            return _from_estimator(model, x, labels, loss_bound)
+        def fit(rows: Indices, label_rows: Indices, seed: int) -> _Run:
+            model = seeded_clone(learner, seed).fit(_safe_indexing(x, rows), labels[label_rows])
+            return _from_estimator(model, x, labels, loss_bound)._replace(
+                parts=trained_parts(model)
+            )
 
         return fit
     if isinstance(learner, type) or not callable(learner):
@@ -209,11 +251,12 @@ def _observer(
             "learner(x_train, y_train, x, y) that trains a model and returns its signals on x",
         )
 
-    def observe(rows: NDArray[Any], _: int) -> _Run:
-        own = _safe_indexing(x, rows), _safe_indexing(y, rows)
+    def observe(rows: Indices, label_rows: Indices, _: int) -> _Run:
+        own = _safe_indexing(x, rows), _safe_indexing(y, label_rows)
         outputs = learner(*own) if _takes_two_arguments(learner) else learner(*own, x, y)
         if hasattr(outputs, "__sklearn_tags__"):
-            return _from_estimator(outputs, x, read_labels(y).dense(None), loss_bound)
+            found = _from_estimator(outputs, x, read_labels(y).dense(None), loss_bound)
+            return found._replace(parts=trained_parts(outputs))
         return _from_outputs(
             outputs(x) if callable(outputs) else outputs, y, signal, loss_bound or 1.0
         )
@@ -241,11 +284,7 @@ def _from_estimator(model: Any, x: Any, y: NDArray[Any], loss_bound: float | Non
         probabilities[:, known] = model.predict_proba(x)
         signals = probabilities[np.arange(len(y)), labels].clip(0, 1)
         return _Run.of_classifier("probability", signals, predicted, labels)
-    # An SVC may score each pair of classes instead.
-    if (
-        hasattr(model, "decision_function")
-        and getattr(model, "decision_function_shape", "") != "ovo"
-    ):
+    if has_class_scores(model):
         logits, decisions = np.full((len(y), len(classes)), -np.inf), model.decision_function(x)
         logits[:, known] = np.c_[-decisions, decisions] / 2 if decisions.ndim == 1 else decisions
         return _Run.of_classifier("logit", _true_class_logit(logits, labels), predicted, labels)

@@ -16,10 +16,12 @@ from genbound.privacy.epsilon import SOURCE, Design, epsilon
 from genbound.privacy.leak_test import Evidence, weigh
 from genbound.privacy.leakage import (
     USUAL_RATES,
+    FailOnLeak,
     FalsePositiveRates,
+    Leakage,
     LeakageResult,
+    MaxEpsilon,
     PrivacyDelta,
-    verdict,
 )
 from genbound.privacy.roc import Scores
 
@@ -57,6 +59,8 @@ class MembershipAuditRequest(Model):
     )
     false_positive_rates: FalsePositiveRates = USUAL_RATES
     privacy_delta: PrivacyDelta = 0.0
+    fail_on_leak: FailOnLeak = False
+    max_epsilon: MaxEpsilon = None
     coin_flips: StrictBool = Field(
         False,
         description="True if each scored example was made a member by its own fair coin, as "
@@ -131,10 +135,13 @@ def run(request: MembershipAuditRequest, progress: Progress) -> MembershipAuditR
         seed=request.seed,
     ).bound(SOURCE)
     warnings = _warnings(request, scores, evidence)
+    gate = request.fail_on_leak, request.max_epsilon
+    leakage = Leakage(evidence, roc, privacy, design, delta, *gate)
     return MembershipAuditResult(
-        summary=summarize(verdict(evidence, roc, privacy, design, delta), warnings),
+        summary=summarize("\n".join(leakage.lines()), warnings),
         warnings=warnings,
-        leaks=evidence.p_value <= delta,
+        leaks=leakage.leaks,
+        passed=leakage.passed,
         p_value=evidence.p_value,
         epsilon=privacy,
         **dict(roc),
@@ -155,7 +162,7 @@ def _warnings(request: MembershipAuditRequest, scores: Scores, evidence: Evidenc
 
 operation = Experiment(
     name="membership-audit",
-    version=2,
+    version=3,
     topic="leaks",
     rank=10,
     title="Test one model for leaks, by its losses or an attack's scores",

@@ -5,16 +5,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import coo_matrix
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import genbound
 from genbound.errors import InvalidInput
 from genbound.results import Result
+from tests.bounds.premises.learners import already_fitted, calibrated_on_half
+from tests.refusals import refused
 
 RNG = np.random.default_rng(0)
 # Two far clusters, and six rows with the other cluster's label.
@@ -149,3 +156,53 @@ def test_audit_is_an_ordinary_function():
     assert inspect.isfunction(genbound.audit)
     assert pickle.loads(pickle.dumps(genbound.audit)) is genbound.audit
     assert "learner" in inspect.signature(genbound.audit).parameters
+
+
+COINS = np.random.default_rng(3).integers(2, size=len(Y))
+MEMORIZER = KNeighborsClassifier(1).fit(X, COINS)
+
+
+@pytest.mark.parametrize("runs", [1, 4])
+@pytest.mark.parametrize("name", already_fitted(MEMORIZER))
+def test_a_model_that_does_not_retrain_is_refused_and_not_called_private(name, runs):
+    with refused("premise", "learner"):
+        audit(already_fitted(MEMORIZER)[name], y=COINS, runs=runs)
+
+
+def test_a_function_that_returns_fixed_outputs_is_refused():
+    with refused("premise", "learner"):
+        audit(lambda x_train, y_train, x, y: MEMORIZER.predict_proba(x), y=COINS, runs=4)
+
+
+@pytest.mark.parametrize(
+    "learner", [DecisionTreeClassifier(), DummyClassifier(strategy="constant", constant=1)]
+)
+def test_honest_fits_that_agree_exactly_are_audited(learner):
+    assert audit(learner, y=X[:, 0] > 5, runs=3).leaks is False
+
+
+def test_a_function_may_freeze_what_it_has_just_trained():
+    assert audit(calibrated_on_half, runs=3).leaks is False
+
+
+def test_scores_of_pairs_of_classes_are_not_read_as_logits_however_deep_the_svc():
+    svc, classes = SVC(decision_function_shape="ovo"), np.arange(len(Y)) % 3
+    searched = GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2)
+    for learner in (make_pipeline(StandardScaler(), svc), searched):
+        assert audit(learner, y=classes, runs=2).signal == "loss"
+    assert audit(make_pipeline(StandardScaler(), SVC()), y=classes, runs=2).signal == "logit"
+
+
+def test_a_shuffled_splitter_without_a_seed_gives_one_answer():
+    folds = KFold(3, shuffle=True)
+    learner = make_pipeline(CalibratedClassifierCV(RidgeClassifier(), cv=folds))
+    assert np.array_equal(audit(learner, runs=2).signals, audit(learner, runs=2).signals)
+    assert folds.random_state is None
+
+
+def test_the_summary_is_a_verdict_and_then_short_plain_lines():
+    report = audit(DecisionTreeClassifier(), y=COINS, runs=4, fail_on_leak=True)
+    lines = report.summary.split("\n")
+    assert (report.passed, lines[0]) == (False, "Not passed: a leak is proven.")
+    assert max(len(line.split()) for line in lines) < 35
+    assert not any(word in report.summary for word in ("supersample", "noise floor", "mask"))

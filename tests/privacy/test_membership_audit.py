@@ -72,7 +72,7 @@ def test_pure_noise_leaks_in_at_most_delta_of_a_thousand_trials(draw, members, n
     assert sum(leaks) <= 50
     for trial in np.r_[np.flatnonzero(leaks), :50]:
         result = audit(*trials[trial], false_positive_rates=[])
-        assert result.leaks == leaks[trial]
+        assert bool(result.leaks) == leaks[trial]
         assert result.leaks or result.epsilon.value == 0
 
 
@@ -233,7 +233,7 @@ def test_the_summary_quotes_no_interval_that_contradicts_it():
     rng, doubtful = np.random.default_rng(0), 0
     for _ in range(30):
         result = audit(rng.normal(0.33, 1, 200), rng.standard_normal(200))
-        assert ("reveal membership" in result.summary) == result.leaks
+        assert (result.summary.startswith("The model leaks")) == result.leaks
         assert ("where chance gives" in result.summary) == result.leaks
         assert f"{result.auc_interval[0]:.3f} to" not in result.summary
         doubtful += result.leaks and result.auc_interval[0] < 0.5
@@ -300,3 +300,33 @@ def test_a_faulty_request_is_refused(fields, cause):
 
 def test_an_interval_that_reaches_all_members_reads_plainly():
     assert "(0% to 100%)" in audit(np.ones(100), np.ones(100)).summary
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_too_few_examples_cannot_tell_even_at_a_perfect_auc(count):
+    scores = np.arange(2.0 * count)
+    members = scores >= count
+    attacked = running.run("membership-attack", signals=[scores], members=[members], signal="logit")
+    for result in (audit(scores[members], scores[~members]), attacked):
+        assert (result.auc, result.leaks) == (1, None)
+        assert result.summary.startswith("The audit cannot tell")
+
+
+@pytest.mark.parametrize(
+    ("shift", "count", "gate", "passed"),
+    [
+        (1, 5000, {}, None),
+        (1, 5000, {"fail_on_leak": True}, False),
+        (0, 5000, {"fail_on_leak": True}, True),
+        (0, 4, {"fail_on_leak": True}, False),
+        # The Laplace mechanism with this shift has ε = 1.
+        (1, 5000, {"max_epsilon": 1}, True),
+        (1, 5000, {"max_epsilon": 0.5}, False),
+        (1, 5000, {"max_epsilon": 0}, False),
+    ],
+)
+def test_a_gate_shuts_on_what_is_proven_and_never_claims_privacy(shift, count, gate, passed):
+    members, nonmembers = np.random.default_rng(0).laplace(size=(2, count))
+    result = audit(members + shift, nonmembers, **gate)
+    assert result.passed is passed
+    assert ("Passing does not prove privacy" in result.summary) == bool(passed)

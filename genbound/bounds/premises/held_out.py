@@ -39,7 +39,7 @@ LossBound = Annotated[
         "is 0 or 1."
     ),
 ]
-_UNBOUNDED_CURE = "Log loss and squared error have no such limit: clip them, or use the 0-1 loss"
+_UNBOUNDED_CURE = ". Log loss and squared error have no such limit: clip them, or use the 0-1 loss"
 
 CODED_APART = (
     "many predictions name a class that no label has. Are both coded alike (0 and 1, against −1 "
@@ -94,7 +94,24 @@ def loss_range(
 
     `field` holds the losses and `bound_field` their bound. `kind` is what messages call one.
     """
-    least, greatest = float(losses.min()), float(losses.max())
+    zero_one = np.count_nonzero(losses == 1) == np.count_nonzero(losses)
+    extent = float(losses.min()), float(losses.max())
+    bound = checked_bound(extent, zero_one, loss_bound, field, bound_field, kind)
+    check_not_read_off(losses, bound, kind)
+    return bound
+
+
+def checked_bound(
+    extent: tuple[float, float],
+    zero_one: bool,
+    loss_bound: float | None,
+    field: str,
+    bound_field: str = "loss_bound",
+    kind: str = "loss",
+) -> float:
+    """`loss_range`, from the least and greatest loss and whether all are 0 or 1."""
+    least, greatest = extent
+    cure = _UNBOUNDED_CURE if kind == "loss" else ""
     if least < 0:
         raise InvalidInput(
             field,
@@ -103,24 +120,22 @@ def loss_range(
             code="out_of_range",
         )
     if loss_bound is None:
-        if np.count_nonzero(losses == 1) == np.count_nonzero(losses):
+        if zero_one:
             return 1.0
         raise InvalidInput(
             bound_field,
             f"is needed, because `{field}` holds values other than 0 and 1. A rare large {kind} "
             "can move the mean without occurring in these rows, so give the most that one can "
-            f"ever be, not the most seen. {_UNBOUNDED_CURE if kind == 'loss' else ''}".strip(),
+            f"ever be, not the most seen{cure}",
             code="required",
         )
     if greatest > loss_bound:
         raise InvalidInput(
             field,
             f"holds {greatest:.9g}, which is above `{bound_field}`, {loss_bound:.9g}; set that to "
-            f"the most that a {kind} can ever be, not the most seen. "
-            f"{_UNBOUNDED_CURE if kind == 'loss' else ''}".strip(),
+            f"the most that a {kind} can ever be, not the most seen{cure}",
             code="out_of_range",
         )
-    check_not_read_off(losses, loss_bound, kind)
     return loss_bound
 
 
@@ -136,6 +151,7 @@ def check_not_read_off(values: NDArray[Any], bound: float, kind: str) -> None:
 
 
 def is_padding(labels: NDArray[Any]) -> NDArray[np.bool]:
+    """Which labels are −100, as a number or as text."""
     return np.isin(labels, PADDING_TEXTS if labels.dtype.kind == "U" else PADDING)
 
 

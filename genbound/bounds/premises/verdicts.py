@@ -6,19 +6,29 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
+from genbound.bounds.premises.held_out import checked_bound
 from genbound.data.arrays import Array
-from genbound.errors import InvalidInput
 from genbound.results import Result
+
+_WARNING = "Warning: "
 
 
 class AuditResult(Result):
+    """A result that can warn about its inputs."""
+
     warnings: list[str] = Field(
         description="Signs that the arrays are not what they should be. The summary repeats them."
     )
 
 
 def summarize(verdict: str, warnings: Iterable[str]) -> str:
-    return " ".join([verdict, *(f"Warning: {warning}" for warning in warnings)])
+    """A summary: the lines of `verdict`, and then a line for each warning."""
+    return "\n".join([verdict, *(f"{_WARNING}{warning}" for warning in warnings)])
+
+
+def findings(result: AuditResult) -> list[str]:
+    """The lines of a result's summary, without its warnings."""
+    return [line for line in result.summary.split("\n") if not line.startswith(_WARNING)]
 
 
 class NumberOrArray(Array):
@@ -38,26 +48,24 @@ def extent(array: Array) -> tuple[float, float]:
     return array.info.minimum, array.info.maximum
 
 
-def check_losses(losses: Array, loss_bound: float, field: str = "losses") -> None:
+def are_zero_one(losses: Array) -> bool:
+    """Whether every entry is 0 or 1, from the array's description alone."""
     least, greatest = extent(losses)
-    if least < 0:
-        raise InvalidInput(
-            field,
-            f"holds {least:.6g}, outside the range [0, loss_bound]; give losses, not logits, "
-            "margins or log-likelihoods, and shift a loss that can be negative",
-        )
-    if greatest > loss_bound:
-        raise InvalidInput(
-            field,
-            f"holds {greatest:.9g}, outside the range [0, loss_bound = {loss_bound:.9g}]; set "
-            "`loss_bound` to the most that the loss can ever be, not the most seen. Cross-entropy "
-            "and squared error have no such limit: clip them, or use the 0-1 loss",
-        )
+    return bool(losses.info.integral and least >= 0 and greatest <= 1)
 
 
-def loss_bound_warnings(losses: Array, loss_bound: float) -> list[str]:
+def check_losses(losses: Array, loss_bound: float | None, field: str = "losses") -> None:
+    """Refuse losses outside [0, `loss_bound`], or without a bound unless all are 0 or 1."""
+    checked_bound(extent(losses), are_zero_one(losses), loss_bound, field)
+
+
+def loss_bound_warnings(losses: Array, loss_bound: float | None) -> list[str]:
     """A limit with many digits that one loss meets exactly was probably read off the data."""
-    if extent(losses)[1] != loss_bound or float(f"{loss_bound:.5g}") == loss_bound:
+    if (
+        loss_bound is None
+        or extent(losses)[1] != loss_bound
+        or float(f"{loss_bound:.5g}") == loss_bound
+    ):
         return []
     return [
         "`loss_bound` equals the largest loss seen. The answer holds for the loss clipped at that "

@@ -80,7 +80,7 @@ class Certified(Generic[ModelT]):
         """The fields of a `PickingResult`, but for `kept_rows`."""
         certificate = self._bound(assumed)
         return {
-            "summary": " ".join(self._sentences(certificate)),
+            "summary": "\n".join(self._sentences(certificate)),
             "certificate": certificate,
             "trained_on": len(self.stop.picked),
             "stopped_early": len(self.stop.wrong) > 0,

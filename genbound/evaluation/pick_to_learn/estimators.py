@@ -11,11 +11,14 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing, indexable
 
 from genbound.bounds.premises.learners import (
+    check_retrained,
     comparable_rows,
     find_repeats,
+    has_class_scores,
     read_labels,
     row_count,
     seeded_clone,
+    trained_parts,
 )
 from genbound.data.array_info import plain
 from genbound.data.arrays import Array
@@ -92,10 +95,11 @@ def self_certify(
             _LEARNER,
             "ignores the labels that it is given; train on those rows alone. To certify a model "
             "that is already fitted, use `evaluate` on rows that it has not seen",
+            code="premise",
         )
     answer = found.answer(_OWN_ROWS_ONLY)
     answer["summary"] += (
-        " The certificate holds only if no feature or starting point was fitted on these rows."
+        "\nThe certificate holds only if no feature or starting point was fitted on these rows."
     )
     # As from `genbound.run`, the array stays numpy's.
     answer |= {"kept_rows": found.kept_rows, "model": found.stop.model}
@@ -208,7 +212,9 @@ class _Tested:
             return np.nan_to_num(np.concatenate(found, dtype=np.float64), posinf=0, neginf=0)
 
         misled = self._train(x, np.roll(classes, 1)[places])
-        before, model = answers(misled), self._train(x, y)
+        before, parts = answers(misled), trained_parts(misled)
+        model = self._train(x, y)
+        check_retrained(parts, trained_parts(model), _LEARNER)
         if np.abs(answers(misled, parts=2) - before).max() > _ROUNDING * np.abs(before).max():
             raise InvalidInput(
                 _LEARNER,
@@ -246,9 +252,9 @@ def _predict(
             "its model gave one fraction for each row; give a label, or a score for each class",
         )
     predicted = class_indices(answers.ravel(), classes)
-    for method in ("decision_function", "predict_proba"):
-        if hasattr(model, method):
-            scores = plain(getattr(model, method)(x)).astype(np.float64)
-            binary = scores.shape == (count,) and shape[1] == 2
-            return predicted, scores if binary or scores.shape == shape else None
-    return predicted, None
+    method = "decision_function" if has_class_scores(model) else "predict_proba"
+    if not hasattr(model, method):
+        return predicted, None
+    scores = plain(getattr(model, method)(x)).astype(np.float64)
+    binary = scores.shape == (count,) and shape[1] == 2
+    return predicted, scores if binary or scores.shape == shape else None

@@ -42,7 +42,7 @@ def self_certify(request: SelfCertifyRequest, progress: Progress) -> SelfCertify
         theorem = _theorem_3(
             request, SparseModel.from_dataset(model), Array(features), targets, sample
         )
-        answer["summary"] += " " + theorem.describe(
+        answer["summary"] += "\n" + theorem.describe(
             "On the same model and rows, Mehta and Gray's Theorem 3"
         )
     if request.image_shape:

@@ -25,7 +25,7 @@ def merge(request: CompressModelRequest, parts: Sequence[Part]) -> CompressModel
 
 operation = Experiment(
     name="compress-model",
-    version=2,
+    version=3,
     title="Compress a model for release",
     topic="leaks",
     rank=70,

@@ -53,11 +53,13 @@ def report(request: CompressModelRequest, compressed: Floats) -> CompressModelRe
     zeroed, chance = was_zeroed(request, compressed), _zeroing_chance(request)
     diagnostics = certificate = None
     members, copies = request.n, 0
-    sentences = [f"Compressed {request.size:,} weights to {request.subspace:,} numbers."]
+    similarity = 0.0 if zeroed else _similarity(request)
+    sentences = _what_is_kept(request, similarity)
     if zeroed:
         sentences.append(
-            f"The clip zeroed the model, so Ŵ is noise alone. That has chance {chance:.2g} over "
-            "the seed; a larger `radius` or `clip` makes it rarer, and a new label does not help."
+            f"The clip zeroed the model, so the release is noise alone. That has chance "
+            f"{chance:.2g} over the seed; a larger `radius` or `clip` makes it rarer, and a new "
+            "label does not help."
         )
     if rows:
         train, margins = rows["train"], _margins(request, compressed)
@@ -73,19 +75,52 @@ def report(request: CompressModelRequest, compressed: Floats) -> CompressModelRe
     # A row and its copies are one member.
     privacy = _privacy(request, members and members - copies)
     return CompressModelResult(
-        summary=" ".join([*sentences, privacy.statement]),
+        summary="\n".join([*sentences, privacy.statement]),
         public=PublicModel(
             compressed=compressed.tolist(),
             shape=list(request.weights.shape),
             radius=request.radius,
             seed=request.seed,
         ),
+        similarity=similarity,
         zeroed=zeroed,
         zeroing_chance=chance,
         privacy=privacy,
         certificate=certificate,
         diagnostics=diagnostics,
     )
+
+
+def _similarity(request: CompressModelRequest) -> float:
+    """About the cosine between the weights w and the expansion ΘŴ, over draws of Θ and the noise.
+
+    For L = ‖w‖/R, the expansion has length about L along w. In each of the other D − 1 directions
+    its mean square is E‖Ŵ‖²/d, and E‖Ŵ‖² = L² + ν²·d/(d + 2).
+    """
+    signal, d = ((request.weights.info.norm or 0.0) / request.radius) ** 2, request.subspace
+    noise = request.noise**2 * d / (d + 2)
+    return math.sqrt(signal / (signal + ((request.size - 1) * signal + request.size * noise) / d))
+
+
+def _what_is_kept(request: CompressModelRequest, similarity: float) -> list[str]:
+    share = "most" if similarity >= 0.9 else "part" if similarity >= 0.5 else "little"
+    lines = [
+        f"Compressed {request.size:,} weights to {request.subspace:,} numbers, which keep "
+        f"{share if similarity else 'nothing'} of the model.",
+        f"Expanded again, they have a cosine similarity of about {similarity:.2g} with the "
+        "weights, where 1 is the same model and 0 an unrelated one.",
+    ]
+    if request.train is None:
+        lines.append(
+            "Measure its error before you use it: for a linear model, give `train` and `test`."
+        )
+    if similarity < 0.9:
+        lines.append(
+            "A larger `subspace` keeps more, and reveals more. To get a small model that is "
+            "accurate, train it small with `genbound.networks.train_compressed` "
+            "(docs/guides/networks.md)."
+        )
+    return lines
 
 
 def _zeroing_chance(request: CompressModelRequest) -> float:
@@ -100,7 +135,7 @@ def _random_noise(request: CompressModelRequest) -> Check:
 
 
 def _privacy(request: CompressModelRequest, n: int | None) -> Privacy:
-    only_public = "Only Ŵ, in `public`, is fit to publish: the rest of this answer is unprotected."
+    only_public = "Only `public` is fit to publish: the rest of this answer is unprotected."
     conditions = [_random_noise(request).condition, _BLIND_RADIUS.condition]
     if request.reproducible:
         statement = f"{_VOID} The diagnostics are not fit to publish either."
@@ -122,7 +157,7 @@ def _privacy(request: CompressModelRequest, n: int | None) -> Privacy:
     return Privacy(
         holds=True,
         statement=f"{drawn} at most {quote(cmi)} nats about membership{empty}; k releases cost k "
-        f"times the CMI. {only_public}",
+        f"times as much. {only_public}",
         cmi=cmi,
         conditions=conditions,
         membership=membership,

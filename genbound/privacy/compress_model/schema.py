@@ -78,6 +78,10 @@ class CompressModelResult(Result):
     public: PublicModel = Field(
         description="The only part that is fit to publish. It is a request for `expand-model`."
     )
+    similarity: float = Field(
+        description="An estimate of the cosine between the weights and the expanded release: 1 is "
+        "the same model, and 0 an unrelated one."
+    )
     zeroed: bool = Field(description="Whether the clip struck, so that Ŵ is noise alone.")
     zeroing_chance: float = Field(description="The chance of that over Θ, for these weights.")
     privacy: Privacy

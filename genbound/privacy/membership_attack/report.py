@@ -17,7 +17,7 @@ from genbound.operations.formula import AlternativeValue, BoundValues
 from genbound.operations.operation import Progress, stage
 from genbound.privacy.epsilon import SOURCE, Design, epsilon
 from genbound.privacy.leak_test import Evidence, weigh, weigh_pairs
-from genbound.privacy.leakage import verdict
+from genbound.privacy.leakage import Leakage
 from genbound.privacy.membership_attack import attacks, combined, references
 from genbound.privacy.membership_attack.schema import (
     RISK_RATE,
@@ -148,10 +148,9 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
             found[name] = weigh(ranked)
         progress(0.6 + 0.05 * len(rocs))
     strongest, evidence = _strongest(found, recommended, delta)
-    leaks = evidence.p_value <= delta
     ceiling, ceiling_curve = _ceiling(request, len(members), len(nonmembers))
     warnings = list(_warnings(target, found["loss"], rocs, ceiling))
-    if not leaks:
+    if evidence.p_value > delta:
         found = dict.fromkeys(found, Evidence(1.0, 1.0, ""))
     figures = _epsilon(target, scores, found[recommended])
     if target.balanced:
@@ -165,16 +164,19 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
     margins = target.margins()
     risk = None if margins is None else ndtr(margins)
     count = len(target.references)
-    words = [
-        verdict(evidence, rocs[strongest], privacy, target.design, delta),
+    gate = request.fail_on_leak, request.max_epsilon
+    leakage = Leakage(evidence, rocs[strongest], privacy, target.design, delta, *gate)
+    lines = [
+        *leakage.lines(),
         f"Model {request.target} was attacked by `{strongest}`, with {count:,} reference "
         f"{'model' if count == 1 else 'models'}.",
         *_beside_ceiling(rocs[strongest], ceiling),
     ]
     return MembershipAttackResult(
-        summary=summarize(" ".join(words), warnings),
+        summary=summarize("\n".join(lines), warnings),
         warnings=warnings,
-        leaks=leaks,
+        leaks=leakage.leaks,
+        passed=leakage.passed,
         p_value=evidence.p_value,
         epsilon=privacy,
         **dict(rocs[recommended]),

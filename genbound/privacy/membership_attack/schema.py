@@ -14,7 +14,14 @@ from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Natural, NonNegative, Seed
 from genbound.operations.operation import Cost
-from genbound.privacy.leakage import USUAL_RATES, FalsePositiveRates, LeakageResult, PrivacyDelta
+from genbound.privacy.leakage import (
+    USUAL_RATES,
+    FailOnLeak,
+    FalsePositiveRates,
+    LeakageResult,
+    MaxEpsilon,
+    PrivacyDelta,
+)
 from genbound.privacy.roc import Roc
 from genbound.privacy.supersample import MOST_RUNS, check_pairs
 from genbound.results import Answer, Bound, Plot, Series
@@ -76,6 +83,8 @@ class MembershipAttackRequest(Model):
     )
     false_positive_rates: FalsePositiveRates = USUAL_RATES
     privacy_delta: PrivacyDelta = 0.0
+    fail_on_leak: FailOnLeak = False
+    max_epsilon: MaxEpsilon = None
     top: Annotated[Natural, Field(le=1000)] = Field(
         20, description="How many of the most exposed records to list."
     )

@@ -12,7 +12,7 @@ from genbound.privacy.sgld_audit.schema import (
 
 operation = Experiment(
     name="sgld-audit",
-    version=2,
+    version=3,
     topic="leaks",
     title="Audit a noisy training loop",
     statement="How much your own noisy training (SGLD or DP-SGD) overfits on average, from a log "

@@ -57,7 +57,7 @@ def report(request: SgldAuditRequest, progress: Progress) -> SgldAuditResult:
         return _from_one_run(request, ledger, theorem, warnings)
     found = _estimated(request, ledger, theorem).bound(SOURCE)
     return SgldAuditResult(
-        summary=summarize(f"From {runs:,} runs. {found.summary}", warnings),
+        summary=summarize(f"{found.summary}\nIt comes from {runs:,} runs.", warnings),
         warnings=warnings,
         bound=found,
         runs=runs,
@@ -85,7 +85,7 @@ def _theorem(request: SgldAuditRequest) -> BoundValues:
     return BoundValues(
         value=math.nan,
         quantity=EXPECTED_GAP,
-        trivial=request.loss_bound,
+        trivial=request.largest_loss,
         checks=[plain, noisy],
         assumed=ASSUMED,
     )
@@ -109,7 +109,7 @@ def _from_one_run(
     # A pair's visits compose to a single step of this separation.
     one_step = {"epochs": 1, "batch_size": 1, "noise": 2.0, "gradient_bound": 1.0}
     composed = find_bound("sgld").figures(
-        **one_step, step_size=separation, loss_bound=request.loss_bound
+        **one_step, step_size=separation, loss_bound=request.largest_loss
     )
     worst = replace(
         theorem,
@@ -120,7 +120,7 @@ def _from_one_run(
     )
     verdict = (
         f"One run gives only the worst case: with this schedule the expected gap is at most "
-        f"{quote(worst.value)}. Log more runs for a bound that uses the gradients."
+        f"{quote(worst.value)}.\nLog more runs for a bound that uses the gradients."
     )
     return SgldAuditResult(
         summary=summarize(verdict, warnings), warnings=warnings, bound=worst.bound(SOURCE), runs=1
@@ -128,11 +128,11 @@ def _from_one_run(
 
 
 def _worst_case(request: SgldAuditRequest, ledger: Ledger) -> float:
-    return float(round_up(request.loss_bound * root_rate(capped(ledger.worst_information))))
+    return float(round_up(request.largest_loss * root_rate(capped(ledger.worst_information))))
 
 
 def _estimated(request: SgldAuditRequest, ledger: Ledger, theorem: BoundValues) -> BoundValues:
-    nats, scale = ledger.information, request.loss_bound
+    nats, scale = ledger.information, request.largest_loss
     published = found = information_bound(nats, request.delta)
     terms = {"information": nats.mean()}
     if request.losses is not None:
@@ -157,7 +157,7 @@ def _estimated(request: SgldAuditRequest, ledger: Ledger, theorem: BoundValues) 
 def _loss_spread(request: SgldAuditRequest, losses: np.ndarray, runs: int) -> np.ndarray:
     if len(losses) != runs:
         raise InvalidInput("losses", f"has {len(losses):,} runs, but the log has {runs:,}")
-    spread: np.ndarray = np.square(np.diff(losses) / request.loss_bound).mean(axis=(1, 2))
+    spread: np.ndarray = np.square(np.diff(losses) / request.largest_loss).mean(axis=(1, 2))
     return spread
 
 
@@ -167,7 +167,7 @@ def _alternatives(request: SgldAuditRequest, ledger: Ledger) -> list[Alternative
         note = "Certified for the first run's schedule, whatever the gradients."
         found.append(AlternativeValue("sgld", _worst_case(request, ledger), note))
     if ledger.visited.min() < request.n:
-        diluted = information_bound(ledger.revealed[:, -1] / request.n, 0.5, request.loss_bound)
+        diluted = information_bound(ledger.revealed[:, -1] / request.n, 0.5, request.largest_loss)
         note = "Theorem 10 over all n pairs: right if the pairs not logged were never trained on."
         found.append(AlternativeValue("all-pairs", diluted.value, note))
     return found
@@ -175,7 +175,7 @@ def _alternatives(request: SgldAuditRequest, ledger: Ledger) -> list[Alternative
 
 def _curve(request: SgldAuditRequest, ledger: Ledger) -> Series:
     steps = [
-        information_bound(nats / ledger.visited, request.delta, request.loss_bound)
+        information_bound(nats / ledger.visited, request.delta, request.largest_loss)
         for nats in ledger.revealed.T
     ]
     return Series.bounded("Theorem 10", [(i + 1) / len(steps) for i in range(len(steps))], steps)

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from genbound.bounds.premises.held_out import LossBound
 from genbound.bounds.premises.verdicts import AuditResult, NumberOrArray, check_losses, extent
-from genbound.bounds.theory.inputs import CMI_PAPER, LossBound
+from genbound.bounds.theory.inputs import CMI_PAPER
 from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, NonNegative
@@ -57,8 +58,13 @@ class SgldAuditRequest(Model):
         None,
         description="Runs × n × 2: each final model's losses on the pairs. They tighten the bound.",
     )
-    loss_bound: LossBound = 1.0
+    loss_bound: LossBound = None
     delta: Annotated[Delta, Field(ge=1e-12)] = 0.05
+
+    @property
+    def largest_loss(self) -> float:
+        """Without a `loss_bound`, the bound is for a loss between 0 and 1, such as the error."""
+        return self.loss_bound or 1.0
 
 
 class ExposedPair(Model):

@@ -25,7 +25,7 @@ def _example() -> dict[str, object]:
 
 operation = Experiment(
     name="supersample-audit",
-    version=2,
+    version=3,
     topic="leaks",
     rank=40,
     title="Find the gap and the memorized examples, from several runs",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from genbound.bounds.premises.verdicts import are_zero_one
 from genbound.bounds.theory.information import EXPECTED_GAP
 from genbound.numerics import Values, kl_lower, kl_upper, round_up
 from genbound.numerics.monte_carlo import trial_generator
@@ -52,6 +53,7 @@ _FAIR = Premise("fair-masks", "The masks are fair coins.")
 _ENOUGH = Premise("enough-runs", f"Each supersample has at least {FEWEST_RUNS} runs.")
 _FRESH = Premise("fresh-masks", "Each run has a mask of its own.")
 _CLASSES = Premise("predicted-classes", "The predictions are classes.")
+_HAS_RANGE = Premise("known-range", "`loss_bound` is given, or every loss is 0 or 1.")
 _INTERPOLATES = Premise(
     "zero-training-loss", "Every run has zero loss on every example that it was trained on."
 )
@@ -197,7 +199,11 @@ def _shuffled_root(counts: NDArray[Any], draws: int, generator: np.random.Genera
 def supersample_bounds(request: SupersampleAuditRequest, sums: Part) -> dict[str, Bound]:
     each = cache(lambda: PerSample(sums, request.layout.pairs))
     fair, *enough = _mask_checks(request, sums)
-    per_sample = [fair, *enough]
+    has_range = _HAS_RANGE.check(
+        request.loss_bound is not None or are_zero_one(request.losses),
+        "The losses are not all 0 or 1, so give `loss_bound`, the most that one can ever be.",
+    )
+    per_sample = [has_range, fair, *enough]
     interpolates = _INTERPOLATES.check(
         not sums["by_run"][:, tally.MEMBER].any(),
         "Use the binary-kl bound, which allows for a training loss.",
@@ -206,14 +212,14 @@ def supersample_bounds(request: SupersampleAuditRequest, sums: Part) -> dict[str
         "f-cmi": ([*per_sample, _has_classes(request)], lambda: each().root(tally.PREDICTIONS)),
         "e-cmi": (per_sample, lambda: each().root(tally.LOSSES)),
         "loss-difference": (per_sample, lambda: each().root(tally.DIFFERENCE)),
-        "pooled": ([fair], lambda: _pooled(request, sums)),
+        "pooled": ([has_range, fair], lambda: _pooled(request, sums)),
         "binary-kl": (per_sample, lambda: each().binary_kl()),
         "interpolating": ([*per_sample, interpolates], lambda: each().interpolating()),
     }
     found = {name: _figures(request, sums, *recipe) for name, recipe in recipes.items()}
     if found["loss-difference"].applies:
         note = "mean √(2·E[ΔLᵢ²]·I(ΔLᵢ; Jᵢ)): a pair whose two losses agree costs nothing."
-        tighter = each().with_spread.mean() * request.loss_bound
+        tighter = each().with_spread.mean() * request.largest_loss
         found["loss-difference"].alternatives = [
             AlternativeValue("with-loss-spread", tighter, note)
         ]
@@ -223,7 +229,7 @@ def supersample_bounds(request: SupersampleAuditRequest, sums: Part) -> dict[str
 def _figures(
     request: SupersampleAuditRequest, sums: Part, checks: list[Check], read: Callable[[], Reading]
 ) -> BoundValues:
-    layout, scale = request.layout, request.loss_bound
+    layout, scale = request.layout, request.largest_loss
     scope = " on this supersample, over random masks" if layout.supersamples == 1 else ""
     figures = BoundValues(
         value=math.nan,
@@ -267,7 +273,7 @@ def _mask_checks(request: SupersampleAuditRequest, sums: Part) -> list[Check]:
         ),
         _ENOUGH.check(
             runs >= FEWEST_RUNS,
-            f"Train {FEWEST_RUNS - runs} more runs on each supersample, or use the pooled bound.",
+            f"Train {FEWEST_RUNS - runs} more runs for the others.",
         ),
         # The tail of χ², by Laurent and Massart 2000, Lemma 1.
         _FRESH.check(

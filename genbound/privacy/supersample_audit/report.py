@@ -27,13 +27,13 @@ _MOST_PLOTTED_RUNS = 200
 def report(request: SupersampleAuditRequest, parts: Sequence[Part]) -> SupersampleAuditResult:
     warnings = check_alignment(request) + loss_bound_warnings(request.losses, request.loss_bound)
     layout, sums = request.layout, combine(parts)
-    by_run = sums["by_run"] / layout.pairs * request.loss_bound
+    by_run = sums["by_run"] / layout.pairs * request.largest_loss
     trials = by_run.mean(axis=-1).T if layout.supersamples > 1 else by_run[0]
     gap, bounds = estimate(trials[GHOST] - trials[MEMBER]), supersample_bounds(request, sums)
     values = {name: each.value for name, each in bounds.items() if each.value is not None}
     best = min(values, key=values.__getitem__, default=None)
     memorization, shape = Memorization(request, sums), (*request.masks.shape[:-2], -1, 2)
-    verdict = f"{_verdict(gap, bounds, best)} {memorization.verdict()}"
+    verdict = "\n".join([*_gap_lines(gap, bounds, best), memorization.verdict()])
     return SupersampleAuditResult(
         summary=summarize(verdict, warnings),
         warnings=warnings,
@@ -60,21 +60,22 @@ def _by_run(label: str, losses: np.ndarray) -> Series:
     return Series(label=label, x=list(range(len(shown))), y=shown)
 
 
-def _verdict(gap: Estimate, bounds: dict[str, Bound], best: str | None) -> str:
+def _gap_lines(gap: Estimate, bounds: dict[str, Bound], best: str | None) -> list[str]:
     error = "" if gap.standard_error is None else f" ± {gap.standard_error:.2g}"
-    measured = f"The measured gap is {gap.mean:.3g}{error}."
+    measured = f"The gap, held-out loss less training loss, is {gap.mean:.3g}{error}."
     if best is None:
-        return f"{measured} {bounds['pooled'].summary}"
+        return [measured, bounds["pooled"].summary]
     bound = bounds[best]
     within = "one run gives no interval"
     if bound.interval:
         within = f"{quote(bound.interval[0], 'lower', 2)} to {quote(bound.interval[1], digits=2)}"
-    verdict = (
-        f"{measured} The best bound on the {bound.quantity}, `{best}`, is estimated at "
-        f"{bound.value:.3g} ({within}), over a noise floor of {bound.terms['noise_floor']:.2g}."
-    )
+    lines = [
+        measured,
+        f"The best bound on the expected gap, `{best}`, is estimated at {bound.value:.3g} "
+        f"({within}). Chance alone would make it {bound.terms['noise_floor']:.2g}.",
+    ]
     cures = [each.cure for each in bounds["e-cmi"].conditions if each.cure]
-    return f"{verdict} The per-sample bounds do not apply. {cures[0]}" if cures else verdict
+    return [*lines, *(f"Only the `pooled` bound applies. {cure}" for cure in cures[:1])]
 
 
 class Memorization:
@@ -82,7 +83,7 @@ class Memorization:
 
     def __init__(self, request: SupersampleAuditRequest, sums: Part) -> None:
         self._request, self._information = request, sums["information"]
-        runs, scale = request.layout.runs, request.loss_bound
+        runs, scale = request.layout.runs, request.largest_loss
         trained, total, squares = np.moveaxis(sums["examples"], -1, 0)
         inside = np.stack([runs - sums["ones"], sums["ones"]], axis=-1)
         self._train = trained / np.maximum(inside, 1) * scale
@@ -109,13 +110,13 @@ class Memorization:
             # A 0-1 loss that falls from m to 0 has z² = (runs − 1)·m/(2 − m).
             share = self._needed_square / (self._request.layout.runs - 1)
             return (
-                f"Significantly memorized: {self.count:,} of {self.scores.size:,} examples. To "
-                f"count, a 0-1 loss must fall by {2 * share / (1 + share):.2g} or so; more runs "
-                "show smaller falls."
+                f"{self.count:,} of the {self.scores.size:,} examples are proven to be memorized. "
+                f"For that, a 0-1 loss must fall by {2 * share / (1 + share):.2g} or so when the "
+                "example is trained on; more runs show smaller falls."
             )
         return (
             f"The audit cannot tell which examples are memorized: that takes at least "
-            f"{self.runs_needed} runs, each with its own mask of fair coins."
+            f"{self.runs_needed} runs, each on its own random half of the examples."
         )
 
     def most_memorized(self) -> list[MemorizedExample]:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from numpy.typing import NDArray
 from pydantic import Field
 
+from genbound.bounds.premises.held_out import LossBound
 from genbound.bounds.premises.verdicts import AuditResult, check_losses, extent
-from genbound.bounds.theory.inputs import LossBound
 from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Natural, Seed
@@ -57,7 +57,7 @@ class SupersampleAuditRequest(Model):
         description="The plan's `pairs`. With them the axes are checked, and memorized examples "
         "are named by their row of the data.",
     )
-    loss_bound: LossBound = 1.0
+    loss_bound: LossBound = None
     levels: Annotated[Count, Field(ge=2, le=MOST_LEVELS)] | None = Field(
         None,
         description="The per-sample bounds round each loss to this many even levels, and pay for "
@@ -68,6 +68,11 @@ class SupersampleAuditRequest(Model):
     )
     delta: Annotated[Delta, Field(ge=1e-12)] = 0.05
     seed: Seed = 0
+
+    @property
+    def largest_loss(self) -> float:
+        """The unit of the sums. Only the bounds need it to be a true limit."""
+        return self.loss_bound or max(1.0, extent(self.losses)[1])
 
     @property
     def layout(self) -> Layout:
@@ -183,7 +188,7 @@ def check(request: SupersampleAuditRequest) -> None:
         )
     _check_table("losses", request.losses.shape, masks)
     check_masks(request.masks)
-    check_losses(request.losses, request.loss_bound)
+    check_losses(request.losses, request.largest_loss)
     if request.predictions is not None:
         _check_table("predictions", request.predictions.shape, masks)
     if request.pairs is not None:

@@ -40,11 +40,11 @@ _BY_PAIR = ("examples", "ones", "spread", "information")
 def pooled_steps(request: SupersampleAuditRequest) -> tuple[int, float]:
     """How many steps the pooled differences take to each side of zero, and the size of one."""
     least, greatest = extent(request.losses)
-    width, layout = max(greatest - least, 1e-100 * request.loss_bound), request.layout
+    width, layout = max(greatest - least, 1e-100 * request.largest_loss), request.layout
     steps = min(32, max(1, int(math.cbrt(layout.runs * layout.pairs) / 2)))
     if request.losses.info.integral and 1 <= width < steps:
         steps = int(width)
-    return steps, width / request.loss_bound / steps
+    return steps, width / request.largest_loss / steps
 
 
 def tally(request: SupersampleAuditRequest, pairs: range, progress: Progress) -> Part:
@@ -102,7 +102,7 @@ class _Counter:
     def add(self, table: int, block: slice) -> None:
         sums = {name: values[table] for name, values in self.sums.items()}
         losses = np.divide(
-            self.losses[table, :, block], self.request.loss_bound, dtype=np.float64, order="C"
+            self.losses[table, :, block], self.request.largest_loss, dtype=np.float64, order="C"
         )
         masks = np.array(self.masks[table, :, block].T, np.uint8, order="C")
         sums["ones"][block] = masks.sum(axis=1)

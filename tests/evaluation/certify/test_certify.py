@@ -275,7 +275,7 @@ LINEAR = {"weights": np.ones((3, 2)), "features": np.ones((4, 2)), "labels": [0,
     ("fields", "cause"),
     [
         ({}, "losses: give `losses`; or"),
-        ({"losses": [0.2, 3.1]}, "losses: holds 3.1.*Cross-entropy"),
+        ({"losses": [0.2, 3.1]}, "losses: holds 3.1"),
         ({"losses": [-0.2]}, "losses: holds -0.2"),
         ({"losses": [0.5], "zero_one": True}, "zero_one: is true"),
         ({"losses": [0], "labels": [1]}, "labels: does not go with `losses`"),

@@ -5,7 +5,8 @@ from scipy.stats import binomtest
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, RidgeClassifier, RidgeClassifierCV
+from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,7 +14,9 @@ from sklearn.tree import ExtraTreeClassifier
 
 import genbound
 from genbound.errors import InvalidInput
+from tests.bounds.premises.learners import already_fitted
 from tests.evaluation.self_certify.test_soundness import exact
+from tests.refusals import refused
 from tests.sparse.samples import DIGITS, PIXELS
 
 X, Y = PIXELS[DIGITS < 4][:300], DIGITS[DIGITS < 4][:300]
@@ -143,9 +146,21 @@ def test_a_model_that_was_fitted_beforehand_is_refused():
         return fitted
 
     functions = lambda x, y: fitted, lambda x, y: fitted.predict, refuses_few
-    for learner in (FrozenEstimator(fitted), *functions):
-        with pytest.raises(InvalidInput, match="ignores the labels"):
+    for learner in (*already_fitted(fitted).values(), *functions):
+        with refused("premise", "estimator_or_function"):
             genbound.self_certify(learner, X, coins)
+
+
+def test_a_frozen_step_that_never_read_a_label_may_stay():
+    scaler = FrozenEstimator(StandardScaler().fit(PIXELS[DIGITS >= 4]))
+    learner = make_pipeline(scaler, RidgeClassifier())
+    assert genbound.self_certify(learner, X, Y, batch_share=0.5).certificate.value < 0.6
+
+
+def test_a_shuffled_splitter_without_a_seed_gives_one_answer():
+    learner = RidgeClassifierCV(np.geomspace(0.01, 100, 3), cv=KFold(2, shuffle=True))
+    first, second = (genbound.self_certify(learner, X[:80], Y[:80], batch_share=1) for _ in "ab")
+    assert np.array_equal(first.model.coef_, second.model.coef_)
 
 
 def test_a_learner_that_refuses_all_the_rows_gives_its_own_error():

@@ -68,7 +68,7 @@ def test_only_the_draw_is_stored_or_returned():
     assert np.array_equal(result.public.compressed, part["compressed"])
     assert compress_model.merge(secret, [part]).model_dump_json() == result.model_dump_json()
     assert compress_model.operation.keep
-    assert "Only Ŵ" in result.summary
+    assert "Only `public`" in result.summary
 
 
 def key(**change):
@@ -325,3 +325,13 @@ def test_extreme_scales_give_finite_figures_or_a_named_error(weight, radius, row
     else:
         assert np.isfinite(expanded).all()
         assert result.diagnostics.train_error.compressed.mean <= result.certificate.value <= 1
+
+
+@pytest.mark.parametrize(("size", "subspace", "kept"), [(8000, 200, "little"), (50, 5000, "most")])
+def test_the_summary_says_what_the_release_keeps_without_any_data(size, subspace, kept):
+    weights = np.random.default_rng(0).normal(size=size) / math.sqrt(2 * size)
+    result = compress(weights=weights, radius=1, subspace=subspace, reproducible=True)
+    expanded = expand(result)
+    cosine = expanded @ weights / np.linalg.norm(expanded) / np.linalg.norm(weights)
+    assert result.similarity == pytest.approx(cosine, rel=0.2)
+    assert f"keep {kept} of the model" in result.summary.split("\n")[0]

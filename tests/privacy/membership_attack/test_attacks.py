@@ -173,7 +173,7 @@ def test_rounding_does_not_switch_lira_off_with_two_references(stored):
     logits, members = leaky(17, 3, 6000)
     result = attack(stored(expit(logits + 2)), members, "probability")
     assert result.auc > (result.attacks["lira-online"].auc + result.attacks["rmia"].auc) / 2
-    assert result.summary.startswith("The scores reveal membership")
+    assert result.summary.startswith("The model leaks")
 
 
 def test_rmia_learns_how_far_a_missing_side_lies_from_the_other():

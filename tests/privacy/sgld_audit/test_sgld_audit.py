@@ -6,6 +6,7 @@ from scipy.stats import norm
 import genbound
 from genbound.errors import InvalidInput
 from tests import running
+from tests.refusals import refused
 
 RNG = np.random.default_rng(0)
 PAIRS = RNG.permuted(np.tile(np.arange(20), (5, 3, 1)), axis=-1).reshape(5, 60)
@@ -148,9 +149,14 @@ def test_a_log_cut_short_is_flagged():
         ({"noise_multiplier": 1, "gradient_bound": 1}, "step_size: does not go with"),
         ({"run": np.zeros(60)}, "run: goes with a list"),
         ({"losses": np.zeros((4, 20, 2))}, "losses: has 4 runs"),
-        ({"losses": np.full((5, 20, 2), 2.3)}, "losses: holds 2.3"),
+        ({"losses": np.full((5, 20, 2), 2.3)}, "loss_bound: is needed"),
     ],
 )
 def test_a_faulty_log_is_refused_with_its_cause(changes, cause):
     with pytest.raises(InvalidInput, match=f"^{cause}"):
         audit(**changes)
+
+
+def test_losses_other_than_0_and_1_need_their_bound():
+    with refused("required", "loss_bound"):
+        audit(losses=np.full((5, 20, 2), 0.01))

@@ -146,7 +146,7 @@ def test_real_losses_never_give_a_bound_below_the_gap(
 
 def test_a_gap_that_rounding_hides_is_paid_for():
     masks = coins(np.random.default_rng(0), 30, 200)
-    found = audit(0.1 + hide_members(0.04, masks), masks, levels=2).bounds["e-cmi"]
+    found = audit(0.1 + hide_members(0.04, masks), masks, levels=2, loss_bound=1).bounds["e-cmi"]
     assert found.terms["rounding"] == pytest.approx(0.04)
     assert found.value == pytest.approx(0.04 + np.abs(2 * masks.mean(0) - 1).mean(), rel=0.02)
 

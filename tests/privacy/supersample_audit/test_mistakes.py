@@ -27,8 +27,8 @@ PAIRS = RNG.permutation(600).reshape(300, 2)
         ({"masks": 2 * MASKS - 1}, "masks", "0 or 1.*from -1 to 1"),
         ({"masks": MASKS + 1}, "masks", "0 or 1.*from 1 to 2"),
         ({"masks": MASKS / 2}, "masks", "0 or 1.*fractions"),
-        ({"losses": LOSSES * 4.6}, "losses", "4.6, outside the range.*Cross-entropy"),
-        ({"losses": LOSSES - 0.5}, "losses", "-0.5, outside the range"),
+        ({"losses": LOSSES * 4.6, "loss_bound": 1}, "losses", "4.6"),
+        ({"losses": LOSSES - 0.5}, "losses", "-0.5"),
         ({"losses": LOSSES * np.nan}, "losses", "NaN"),
         ({"predictions": np.ones((20, 300, 2, 10))}, "predictions", "argmax"),
         ({"pairs": PAIRS - 1}, "pairs", "row numbers"),
@@ -102,3 +102,11 @@ def test_a_loss_bound_read_off_the_data_is_flagged():
     losses = LOSSES * np.random.default_rng(2).exponential(size=LOSSES.shape)
     assert "largest loss seen" in audit(losses, MASKS, loss_bound=losses.max()).summary
     assert audit(losses.clip(0, 2), MASKS, loss_bound=2).warnings == []
+
+
+@pytest.mark.parametrize("scale", [0.1, 4.6])
+def test_without_their_bound_losses_give_a_measured_gap_and_no_bound_on_it(scale):
+    result = audit(LOSSES * scale, MASKS)
+    assert result.gap.mean == pytest.approx(scale * audit(LOSSES, MASKS).gap.mean)
+    assert {each.status for each in result.bounds.values()} == {"not_applicable"}
+    assert "`loss_bound`" in result.summary
