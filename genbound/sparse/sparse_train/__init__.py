@@ -10,7 +10,7 @@ from genbound.sparse.sparse_train.schema import (
 
 operation = Experiment(
     name="sparse-train",
-    version=2,
+    version=3,
     title="Train and certify a sparse predictor",
     topic="signals",
     rank=60,

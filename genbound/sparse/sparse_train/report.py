@@ -84,14 +84,14 @@ def describe_certificate(
 ) -> list[str]:
     assert certificate.value is not None
     assert certificate.confidence is not None
-    claim = f"its error on new samples is at most {quote_percent(certificate.value)}"
+    claim = f"the model's error on new samples is at most {quote_percent(certificate.value)}"
     if task == "regression":
-        claim = (
-            f"its mean capped squared error on new samples is at most {quote(certificate.value)}"
+        claim = "the model's mean capped squared error on new samples is at most " + quote(
+            certificate.value
         )
     return [
-        f"On {counts.test:,} held-out samples the model has {describe_error(task, error)}.",
         f"With {quote_confidence(certificate.confidence)} confidence, {claim}.",
+        f"On {counts.test:,} held-out samples it has {describe_error(task, error)}.",
     ]
 
 

@@ -128,7 +128,7 @@ def train_and_certify(request: SparseTrainRequest, progress: Progress) -> Sparse
     ]
     progress(1.0)
     return SparseTrainResult(
-        summary=" ".join(sentences),
+        summary="\n".join(sentences),
         model=model.to_dataset(),
         task=targets.task,
         classes=None if targets.classes is None else targets.classes.tolist(),

@@ -23,7 +23,9 @@ START_SAMPLES = 8192
 # The points of a learning curve.
 CHECKPOINTS = 40
 _EPOCHS = 8
-_FEWEST_STEPS = 400
+_MIN_STEPS = 400
+# On this many samples, trial runs choose the number of epochs.
+_FEW_SAMPLES = range(25, 1001)
 _BLOCK_ENTRIES = 1 << 21
 # All that encoding and measuring one block of rows holds at once.
 BLOCK_BYTES = 48 * _BLOCK_ENTRIES
@@ -38,11 +40,14 @@ class Schedule(Model):
     epochs: Annotated[Count, Field(le=100_000)] | None = Field(
         None,
         description=f"Passes over the training samples. By default {_EPOCHS}, or as many as make "
-        f"{_FEWEST_STEPS} steps.",
+        f"{_MIN_STEPS} steps. On up to {_FEW_SAMPLES[-1]:,} samples, trial runs may choose "
+        "fewer.",
     )
     batch_size: Annotated[Count, Field(le=8192)] = Field(256, description="Samples in one step.")
     step_size: Annotated[Real, Field(gt=0, le=1)] = Field(
-        0.1, description="About how far an atom may move in a step. It scales the weights' too."
+        0.1,
+        description="About how far an atom may move in a step; less if the "
+        "samples all point one way. It scales the weights' steps too.",
     )
     reconstruction: Weight = Field(
         0.03,
@@ -55,7 +60,10 @@ class Schedule(Model):
         return math.ceil(samples / self.batch_size)
 
     def passes(self, samples: int) -> int:
-        return self.epochs or max(_EPOCHS, math.ceil(_FEWEST_STEPS / self.batches(samples)))
+        return self.epochs or max(_EPOCHS, math.ceil(_MIN_STEPS / self.batches(samples)))
+
+    def has_trial_runs(self, samples: int) -> bool:
+        return self.epochs is None and samples in _FEW_SAMPLES
 
 
 class Settings(Schedule):
@@ -128,4 +136,6 @@ def training_cost(settings: Settings, count: int, dimension: int, outputs: int) 
     seconds += 3 * start * row + 2 * START_STEPS * step + 3e-11 * atoms**3
     rows = start + 3 * min(count, settings.batch_size)
     numbers = (8 * atoms + rows) * (atoms + dimension + outputs) + 8 * count
-    return Cost(0.5 + seconds, 8 * numbers + BLOCK_BYTES)
+    return Cost(
+        0.5 + seconds * (1 + 1.5 * settings.has_trial_runs(count)), 8 * numbers + BLOCK_BYTES
+    )

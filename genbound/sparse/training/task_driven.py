@@ -5,6 +5,7 @@ It starts from an unsupervised dictionary and a ridge predictor, and then moves 
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from genbound.operations.operation import Progress, no_progress, stage
 from genbound.sparse.model import Predictor, SparseModel, read_rows, unit_rows
 from genbound.sparse.solver.encoder import Encoder
 from genbound.sparse.training.learning import learn_dictionary, shuffled_batches
-from genbound.sparse.training.scoring import encode_blocks
+from genbound.sparse.training.scoring import encode_blocks, score
 from genbound.sparse.training.settings import CHECKPOINTS, START_SAMPLES, START_STEPS, Settings
 from genbound.sparse.training.targets import Targets
 from genbound.sparse.training.task_gradient import Loss, dictionary_gradient, task_loss
@@ -28,6 +29,8 @@ _WARM_UP = 0.05
 # Keeps one sample whose atoms are nearly dependent from ruling a batch's gradient.
 _DAMPING = 1e-3
 _RIDGE = 0.01
+# The rows' distance from their mean, as a share of their length, in images such as digits.
+_USUAL_SPREAD = 0.5
 # The score that the ridge start aims at for a sample's own class, and minus it for the others.
 _START_SCORE = 4.0
 # The weights' step, as a share of the atoms', for codes of unit norm.
@@ -95,6 +98,9 @@ def train(
 
     With `validate`, the model kept is the latest of those with the least validation error.
     """
+    if validate is None and settings.has_trial_runs(len(rows)):
+        epochs = _best_epochs(samples, rows, targets, settings, stage(progress, 0, 0.5))
+        settings, progress = settings.model_copy(update={"epochs": epochs}), stage(progress, 0.5, 1)
     generator = np.random.default_rng(settings.seed)
     learner = _Learner(samples, rows, targets, settings, generator, stage(progress, 0, 0.05))
     batches = settings.batches(len(rows))
@@ -114,6 +120,30 @@ def train(
             sums[:] = 0
         progress(0.05 + 0.95 * step / steps)
     return trained
+
+
+def _best_epochs(
+    samples: Array, rows: Indices, targets: Targets, settings: Settings, progress: Progress
+) -> int:
+    """How long to train on a few rows, which a long run can overfit.
+
+    It tries three lengths on four fifths of the rows, and compares their losses on the rest.
+    """
+    order = np.random.default_rng([settings.seed, 2]).permutation(len(rows))
+    aside, used = np.split(order, [len(rows) // 5])
+    own_targets, longest = replace(targets, values=targets.values[used]), settings.passes(len(rows))
+
+    def loss(epochs: int) -> float:
+        trial = settings.model_copy(
+            update={"epochs": epochs, "atoms": min(settings.atoms, len(used))}
+        )
+        model = train(samples, rows[used], own_targets, trial).model
+        progress(epochs / longest)
+        return task_loss(
+            targets.task, score(model, samples, rows[aside]), targets.values[aside]
+        ).total
+
+    return min([1, math.ceil(longest / 8), longest], key=loss)
 
 
 class _Adam:
@@ -170,10 +200,11 @@ class _Learner:
             threads=1,
             progress=progress,
         ).dictionary
-        energy, nonzero_rows, parts = 0.0, 0, []
+        energy, nonzero_rows, parts, total = 0.0, 0, [], np.zeros(self.atoms.shape[1])
         for block, part in encode_blocks(self._model(None), subset, np.arange(len(chosen))):
             energy += float(np.vdot(block, block))
             nonzero_rows += int(block.any(axis=1).sum())
+            total += block.sum(axis=0)
             parts.append(part)
         codes = vstack(parts, format="csr")
         # A zero code has no gradient, so training would leave it zero.
@@ -184,6 +215,10 @@ class _Learner:
                 "samples zero, so they would all get one prediction; try a tenth of a row's norm",
             )
         self.reconstruction = settings.reconstruction / max(energy / len(chosen), 1e-12)
+        # Rows that all point one way, as when one column dwarfs the rest, differ by less than a
+        # usual step. Such a step would scramble which atoms they use.
+        spread = math.sqrt(max(1 - total @ total / len(chosen) / max(energy, 1e-300), 0))
+        self.step_size = settings.step_size * min(1, spread / _USUAL_SPREAD)
         self.code_norm = max(math.sqrt(codes.data @ codes.data / len(chosen)), 1e-7)
         self.decay = _DECAY[self.targets.task] * self.code_norm**2
         self._fit_ridge(codes, self._start_scores(self.values[chosen]))
@@ -212,7 +247,7 @@ class _Learner:
         loss, by_atom, by_weight, by_intercept = batch_gradients(
             model, samples, self.values[batch], self.reconstruction, _DAMPING
         )
-        length = self.settings.step_size * share
+        length = self.step_size * share
         self._move_atoms(by_atom, length)
         by_weight += self.decay * len(batch) / len(self.rows) * self.weights
         length *= _WEIGHT_STEP[self.targets.task]

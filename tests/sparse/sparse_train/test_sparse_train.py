@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
 from sklearn.linear_model import LogisticRegression
 
 from genbound.errors import InvalidInput, NumericalError
@@ -178,3 +179,23 @@ def test_extreme_requests_end_in_a_result_or_a_named_error(rows, fields):
 @pytest.mark.parametrize("name", ["sparse-train", "predict", "margin-study"])
 def test_the_example_runs(name):
     assert running.run(name, **find_experiment(name).example).summary.endswith(".")
+
+
+@pytest.mark.parametrize("load", [load_wine, load_iris, load_breast_cancer])
+@pytest.mark.parametrize("epochs", [None, 200])
+def test_training_does_not_diverge_on_a_table_whose_rows_all_point_one_way(load, epochs):
+    x, y = load(return_X_y=True)
+    short, long = (
+        running.run("sparse-train", train={"x": x, "y": y}, epochs=each) for each in (1, epochs)
+    )
+    assert long.train_error <= short.train_error + 0.02
+
+
+def test_the_default_does_better_than_a_long_run_that_overfits():
+    x, y = load_diabetes(return_X_y=True, scaled=False)
+    fields = {"train": {"x": x, "y": y}, "task": "regression", "test_share": 0.5}
+    default, long = (
+        sum(running.run("sparse-train", **fields, **each, seed=seed).test_error for seed in (0, 1))
+        for each in ({}, {"epochs": 400})
+    )
+    assert default < long
