@@ -13,7 +13,7 @@ from genbound.errors import InvalidInput
 from genbound.fields import Count, Model, Positive, Seed
 from genbound.numerics.monte_carlo import join, trial_shards
 from genbound.operations.operation import Cost, Experiment, Part, Progress, Sharded
-from genbound.privacy.scheme import ENTRY_SECONDS, MOST_SUBSPACE, MOST_WEIGHTS
+from genbound.privacy.scheme import ENTRY_SECONDS, MAX_SUBSPACE, MAX_WEIGHTS
 from genbound.results import Result
 
 
@@ -33,12 +33,10 @@ class ExpandModelResult(Result):
 
 
 def check(request: ExpandModelRequest) -> None:
-    if (size := math.prod(request.shape)) > MOST_WEIGHTS:
-        raise InvalidInput("shape", f"has {size:,} weights; use at most {MOST_WEIGHTS:,}")
-    if request.compressed.shape[0] > MOST_SUBSPACE:
-        raise InvalidInput(
-            "compressed", f"is longer than any release; give at most {MOST_SUBSPACE}"
-        )
+    if (size := math.prod(request.shape)) > MAX_WEIGHTS:
+        raise InvalidInput("shape", f"has {size:,} weights; use at most {MAX_WEIGHTS:,}")
+    if request.compressed.shape[0] > MAX_SUBSPACE:
+        raise InvalidInput("compressed", f"is longer than any release; give at most {MAX_SUBSPACE}")
     length = request.compressed.info.norm or 0.0
     if max(length, length * request.radius) > 1e306:
         raise InvalidInput("radius", "times `compressed`, it overflows; use smaller values")

@@ -15,8 +15,8 @@ from genbound.numerics.notation import Floats
 Subspace = Annotated[Count, Field(le=10**7)]
 Length = Annotated[Real, Field(ge=1e-6, le=1e6)]
 # The limits of a real model's release.
-MOST_WEIGHTS = 10**8
-MOST_SUBSPACE = 10**6
+MAX_WEIGHTS = 10**8
+MAX_SUBSPACE = 10**6
 # For one entry of Θ, generated and used.
 ENTRY_SECONDS = 7e-10
 

@@ -13,9 +13,9 @@ from genbound.numerics.notation import Floats
 from genbound.results import Series
 
 # With fewer, pure noise reads above 0.6, and most of a pair's outcomes are never seen.
-FEWEST_RUNS = 10
-MOST_RUNS = 100_000
-MOST_SUPERSAMPLES = 1000
+MIN_RUNS = 10
+MAX_RUNS = 100_000
+MAX_SUPERSAMPLES = 1000
 
 
 def runs_to_find_memorization(examples: int, delta: float) -> int:

@@ -13,9 +13,9 @@ from genbound.fields import Count, Delta, Model, Seed
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.operations.operation import Cost, Experiment, Progress
 from genbound.privacy.supersample import (
-    FEWEST_RUNS,
-    MOST_RUNS,
-    MOST_SUPERSAMPLES,
+    MAX_RUNS,
+    MAX_SUPERSAMPLES,
+    MIN_RUNS,
     runs_to_find_memorization,
     table_information,
 )
@@ -27,10 +27,10 @@ _CURVE_RUNS = (10, 20, 30, 50, 100, 200, 500, 1000)
 
 class SupersamplePlanRequest(Model):
     size: Annotated[Count, Field(ge=2)] = Field(description="The number of rows in the data.")
-    runs: Annotated[Count, Field(le=MOST_RUNS)] = Field(
+    runs: Annotated[Count, Field(le=MAX_RUNS)] = Field(
         description="How many models will be trained on each supersample."
     )
-    supersamples: Annotated[Count, Field(le=MOST_SUPERSAMPLES)] = Field(
+    supersamples: Annotated[Count, Field(le=MAX_SUPERSAMPLES)] = Field(
         1, description="They share no row. Several make the audit hold for fresh data too."
     )
     n: Count | None = Field(
@@ -49,7 +49,7 @@ class Resolution(Model):
 
     runs: int
     per_sample_floor: float | None = Field(
-        description=f"The reading of `e-cmi`; null with fewer than {FEWEST_RUNS} runs."
+        description=f"The reading of `e-cmi`; null with fewer than {MIN_RUNS} runs."
     )
     pooled_floor: float = Field(description="The reading of `pooled`.")
     gap_standard_error: float = Field(description="The standard error of the measured gap.")
@@ -93,8 +93,8 @@ def check(request: SupersamplePlanRequest) -> None:
             "n" if request.n else "supersamples",
             f"needs {needed:,} rows, but `size` is {request.size:,}; ask for fewer",
         )
-    if request.runs * request.supersamples > MOST_RUNS:
-        raise InvalidInput("runs", f"an audit takes at most {MOST_RUNS:,} runs in all; use fewer")
+    if request.runs * request.supersamples > MAX_RUNS:
+        raise InvalidInput("runs", f"an audit takes at most {MAX_RUNS:,} runs in all; use fewer")
     if request.runs * request.supersamples * request.pairs >= 10**9:
         raise InvalidInput("size", "the masks would have 10⁹ entries or more; set a smaller `n`")
 
@@ -144,7 +144,7 @@ def _resolution(request: SupersamplePlanRequest, runs: int) -> Resolution:
     entries = runs * request.pairs
     return Resolution(
         runs=runs,
-        per_sample_floor=_noise_root(runs, [1 / 4] * 4) if runs >= FEWEST_RUNS else None,
+        per_sample_floor=_noise_root(runs, [1 / 4] * 4) if runs >= MIN_RUNS else None,
         # The difference of two coins has mean square ½.
         pooled_floor=_noise_root(entries, [1 / 4, 1 / 2, 1 / 4]) / math.sqrt(2),
         gap_standard_error=math.sqrt(0.5 / entries / request.supersamples),
@@ -160,7 +160,7 @@ def _noise_root(draws: int, chances: list[float]) -> float:
 
 
 def _summary(request: SupersamplePlanRequest, resolution: Resolution, needed: int) -> str:
-    per_sample = f"The per-sample bounds need {FEWEST_RUNS} runs, so only the pooled one applies."
+    per_sample = f"The per-sample bounds need {MIN_RUNS} runs, so only the pooled one applies."
     if resolution.per_sample_floor is not None:
         per_sample = f"The per-sample bounds can read {resolution.per_sample_floor:.2g}."
     if request.runs < needed:

@@ -65,7 +65,11 @@ def certify(request: CertifyRequest, progress: Progress) -> CertifyResult:
 def _from_losses(request: CertifyRequest, array: Array) -> CertifyResult:
     losses, top = array.dense(), request.loss_bound
     if request.zero_one and np.count_nonzero(losses == top) != np.count_nonzero(losses):
-        raise InvalidInput("zero_one", "is true, but some losses are neither 0 nor `loss_bound`")
+        raise InvalidInput(
+            "zero_one",
+            "is true, but some losses are neither 0 nor `loss_bound`",
+            code="out_of_range",
+        )
     check_not_read_off(losses, top, "loss")
     warnings = []
     if losses.mean() > top / 2:
@@ -169,6 +173,7 @@ def _prior_layer(request: CertifyRequest, layer: Layer) -> Layer | None:
             "prior",
             "is `weights` again, up to scale or rounding; give the weights from before training on "
             "these rows. If the model never saw them, give its `predictions` instead",
+            code="same_data",
         )
     return prior
 
@@ -182,10 +187,15 @@ def _targets(request: CertifyRequest, labels: NDArray[Any], wanted: int) -> Indi
             "classes",
             f"`weights` is for {wanted:,} classes, but {named:,} are named; list each class "
             "once, in the order of its rows",
+            code="mismatch",
         )
     targets = class_indices(labels, classes)
     if targets.min() < 0:
-        raise InvalidInput("labels", "holds a class that is not in `classes`; add it, or drop it")
+        raise InvalidInput(
+            "labels",
+            "holds a class that is not in `classes`; add it, or drop it",
+            code="unknown_name",
+        )
     return targets
 
 

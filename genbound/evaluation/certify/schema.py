@@ -141,15 +141,18 @@ def _check_form(request: CertifyRequest) -> None:
         raise InvalidInput(
             "losses",
             "give `losses`; or `predictions` and `labels`; or `weights`, `features` and `labels`",
+            code="required",
         )
     needed, optional = FORMS[form]
     for name in given:
         if name not in [form, *needed, *optional, "candidates", "delta"]:
-            raise InvalidInput(name, f"does not go with `{form}`; remove one of them")
+            raise InvalidInput(
+                name, f"does not go with `{form}`; remove one of them", code="conflict"
+            )
     for name in needed:
         if name not in given:
             cure = _SAY_IF_LEARNED if name == "features_learned" else "add it"
-            raise InvalidInput(name, f"is needed with `{form}`; {cure}")
+            raise InvalidInput(name, f"is needed with `{form}`; {cure}", code="required")
 
 
 def _check_are_classes(array: Array, field: str) -> None:
@@ -158,6 +161,7 @@ def _check_are_classes(array: Array, field: str) -> None:
             field,
             "holds fractions, such as probabilities or scores; give classes. For regression, give "
             "bounded `losses` instead",
+            code="wrong_type",
         )
 
 
@@ -167,6 +171,7 @@ def _check_length(array: Array, field: str, labels: Array) -> None:
             field,
             f"has {array.shape[0]:,} rows, but there are {labels.shape[0]:,} labels; give one row "
             "an example",
+            code="wrong_shape",
         )
 
 
@@ -183,17 +188,25 @@ def _check_linear(request: CertifyRequest, labels: Array) -> None:
     if len(weights.shape) > 2 or weights.shape[-1] != width:
         swapped = "; its axes are swapped, so transpose it" if weights.shape[0] == width else ""
         raise InvalidInput(
-            "weights", f"has shape {weights.shape}, but needs classes × {width:,} features{swapped}"
+            "weights",
+            f"has shape {weights.shape}, but needs classes × {width:,} features{swapped}",
+            code="wrong_shape",
         )
     if rows > MOST_CLASSES:
-        raise InvalidInput("weights", f"has {rows:,} rows; at most {MOST_CLASSES:,} classes fit")
+        raise InvalidInput(
+            "weights", f"has {rows:,} rows; at most {MOST_CLASSES:,} classes fit", code="too_many"
+        )
     if request.intercept is not None and request.intercept.shape != (rows,):
-        raise InvalidInput("intercept", f"needs one entry for each row of `weights`: {rows:,}")
+        raise InvalidInput(
+            "intercept", f"needs one entry for each row of `weights`: {rows:,}", code="wrong_shape"
+        )
     _check_prior(request, rows, width)
     for name in ("weights", "features", "intercept", "prior", "prior_intercept"):
         array = getattr(request, name)
         if array is not None and max(map(abs, extent(array))) > _LARGEST:
-            raise InvalidInput(name, f"holds values beyond {_LARGEST:g}; rescale it")
+            raise InvalidInput(
+                name, f"holds values beyond {_LARGEST:g}; rescale it", code="out_of_range"
+            )
     if request.classes is not None:
         check_same_kind(labels.info, request.classes.info, "labels")
 
@@ -201,12 +214,20 @@ def _check_linear(request: CertifyRequest, labels: Array) -> None:
 def _check_prior(request: CertifyRequest, rows: int, width: int) -> None:
     prior, offsets = request.prior, request.prior_intercept
     if offsets is not None and (prior is None or request.intercept is None):
-        raise InvalidInput("prior_intercept", "needs `prior` and `intercept`; add those")
+        raise InvalidInput(
+            "prior_intercept", "needs `prior` and `intercept`; add those", code="required"
+        )
     if offsets is not None and offsets.shape != (rows,):
-        raise InvalidInput("prior_intercept", f"needs one entry for each row of `prior`: {rows:,}")
+        raise InvalidInput(
+            "prior_intercept",
+            f"needs one entry for each row of `prior`: {rows:,}",
+            code="wrong_shape",
+        )
     shapes = [(rows, width), (width,)] if rows == 1 else [(rows, width)]
     if prior is not None and prior.shape not in shapes:
-        raise InvalidInput("prior", f"has shape {prior.shape}; give it the shape of `weights`")
+        raise InvalidInput(
+            "prior", f"has shape {prior.shape}; give it the shape of `weights`", code="wrong_shape"
+        )
 
 
 def cost(request: CertifyRequest) -> Cost:

@@ -105,7 +105,9 @@ def _read(request: ChooseThresholdRequest, columns: Columns) -> tuple[Scored, st
     """The rows, and the words that name the positive class."""
     for field in ("label", "prediction"):
         if columns.has_fractions(field):
-            raise InvalidInput(field, "holds fractions; name a column of classes")
+            raise InvalidInput(
+                field, "holds fractions; name a column of classes", code="wrong_type"
+            )
     classes, labels = columns.classes("label"), columns.categories("label")[1]
     if request.prediction is not None:
         right, subject = columns.predicted("prediction", classes) == labels, ""

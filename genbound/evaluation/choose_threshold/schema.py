@@ -88,13 +88,17 @@ def check(request: ChooseThresholdRequest) -> None:
     if request.metric in ("precision", "recall"):
         needed, other = other, needed
     if getattr(request, other) is not None:
-        raise InvalidInput(other, f"does not go with `{request.metric}`; give `{needed}`")
+        raise InvalidInput(
+            other, f"does not go with `{request.metric}`; give `{needed}`", code="conflict"
+        )
     if getattr(request, needed) is None:
-        raise InvalidInput(needed, f"is needed with `{request.metric}`; add it")
+        raise InvalidInput(needed, f"is needed with `{request.metric}`; add it", code="required")
     if request.prediction is not None and request.metric != "error":
-        raise InvalidInput("prediction", "is only for the metric `error`; remove it")
+        raise InvalidInput(
+            "prediction", "is only for the metric `error`; remove it", code="conflict"
+        )
     if request.prediction == []:
-        raise InvalidInput("prediction", "lists no column; name one")
+        raise InvalidInput("prediction", "lists no column; name one", code="too_few")
     request.columns()
 
 

@@ -70,10 +70,14 @@ def self_certify(
     """
     chosen = PickingSettings.parse(settings)
     if not 0 <= batch_share <= 1:
-        raise InvalidInput("batch_share", f"is {batch_share}; give a share from 0 to 1")
+        raise InvalidInput(
+            "batch_share", f"is {batch_share}; give a share from 0 to 1", code="out_of_range"
+        )
     train, labels = _Tested(_trainer(estimator_or_function)), _labels(y)
     if row_count(x) != len(labels):
-        raise InvalidInput("y", f"has {len(labels)} labels; give one for each row of `x`")
+        raise InvalidInput(
+            "y", f"has {len(labels)} labels; give one for each row of `x`", code="wrong_shape"
+        )
     (x,) = indexable(x)
     rows = comparable_rows(x)
     sample = Sample(
@@ -109,15 +113,19 @@ def self_certify(
 def _trainer(learner: Any) -> Callable[[Any, Any], Any]:
     if not hasattr(learner, "fit"):
         if not callable(learner):
-            raise InvalidInput(_LEARNER, "give a classifier, or a function of x and y")
+            raise InvalidInput(
+                _LEARNER, "give a classifier, or a function of x and y", code="wrong_type"
+            )
         function: Callable[[Any, Any], Any] = learner
         return function
     if isinstance(learner, type) or not hasattr(learner, "get_params"):
         raise InvalidInput(
-            _LEARNER, "cannot be cloned; give an instance of an estimator, or a function of x and y"
+            _LEARNER,
+            "cannot be cloned; give an instance of an estimator, or a function of x and y",
+            code="wrong_type",
         )
     if hasattr(learner, "__sklearn_tags__") and is_regressor(learner):
-        raise InvalidInput(_LEARNER, "is a regressor; give a classifier")
+        raise InvalidInput(_LEARNER, "is a regressor; give a classifier", code="wrong_type")
     return lambda x, y: seeded_clone(learner, 0).fit(x, y)
 
 
@@ -126,7 +134,9 @@ def _labels(y: Any) -> NDArray[Any]:
     classes = class_counts(labels.info, "y")
     refuse_padding(classes, "y")
     if len(classes) < 2 or labels.shape[0] < _FEWEST_ROWS:
-        raise InvalidInput("y", f"needs at least two classes and {_FEWEST_ROWS} rows; add some")
+        raise InvalidInput(
+            "y", f"needs at least two classes and {_FEWEST_ROWS} rows; add some", code="too_few"
+        )
     return labels.dense(bool if plain(y).dtype == bool else None)
 
 
@@ -220,6 +230,7 @@ class _Tested:
                 _LEARNER,
                 "its model answers differently when asked again. Return a fresh model from each "
                 "call, which predicts each row on its own, with no dropout or batch statistics",
+                code="premise",
             )
         self.heeds_labels = not np.array_equal(answers(model), before)
         return model
@@ -231,7 +242,9 @@ def _predict(
     """Each row's place among the classes, and its score for each if the model has scores."""
     predict = getattr(model, "predict", model)
     if not callable(predict):
-        raise InvalidInput(_LEARNER, "must return a fitted model, or a function of rows")
+        raise InvalidInput(
+            _LEARNER, "must return a fitted model, or a function of rows", code="wrong_type"
+        )
     answers, shape = plain(predict(x)), (count, len(classes))
     one_a_class = answers.ndim == 2 and answers.shape[1] > 1 and len(answers) == count
     if one_a_class and np.isfinite(answers).all():
@@ -245,11 +258,13 @@ def _predict(
             _LEARNER,
             f"its model gave shape {answers.shape} for {count} rows; give a label for each, "
             f"or a finite score for each of the {shape[1]} classes that it was trained on",
+            code="wrong_shape",
         )
     if answers.dtype.kind == "f" and not np.array_equal(answers, answers.round()):
         raise InvalidInput(
             _LEARNER,
             "its model gave one fraction for each row; give a label, or a score for each class",
+            code="wrong_type",
         )
     predicted = class_indices(answers.ravel(), classes)
     method = "decision_function" if has_class_scores(model) else "predict_proba"

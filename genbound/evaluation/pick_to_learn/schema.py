@@ -44,6 +44,7 @@ def refuse_padding(classes: Iterable[int | str], field: str) -> None:
             field,
             "has rows labelled -100, the usual padding; drop them, or rename the class if it is a "
             "real one",
+            code="ambiguous",
         )
 
 

@@ -16,7 +16,7 @@ from genbound.fields import Count, Model, Positive, Seed
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Progress
-from genbound.privacy.scheme import MOST_SUBSPACE, MOST_WEIGHTS, Length, Scheme
+from genbound.privacy.scheme import MAX_SUBSPACE, MAX_WEIGHTS, Length, Scheme
 
 # Ŵ keeps about this many bits of each coordinate of V.
 _KEPT_BITS = 16
@@ -29,14 +29,12 @@ _MOST_HASHED, _MOST_SHAPES = 10**8, 10_000
 class Release(Model):
     """All that defines one draw of Ŵ. Requests that agree on these fields share the draw."""
 
-    weights: Array = Field(
-        description=f"The model, in any shape; at most {MOST_WEIGHTS:,} numbers."
-    )
+    weights: Array = Field(description=f"The model, in any shape; at most {MAX_WEIGHTS:,} numbers.")
     radius: Positive = Field(
         description="R, a bound on the weights' norm that was chosen without seeing the data. They "
         "are divided by it, and multiplied by it again on expansion."
     )
-    subspace: Annotated[Count, Field(le=MOST_SUBSPACE)] = Field(description="d, the length of Ŵ.")
+    subspace: Annotated[Count, Field(le=MAX_SUBSPACE)] = Field(description="d, the length of Ŵ.")
     clip: Length = Field(1.1, description="c: a projection longer than this is replaced by zero.")
     noise: Length = Field(0.4, description="ν, the radius of the ball that V is uniform in.")
     seed: Seed = Field(0, description="Fixes Θ, which is public. It does not fix the noise.")
@@ -79,10 +77,8 @@ class Release(Model):
                 yield self.with_weights(csr_array(weights))
 
     def check_release(self) -> None:
-        if self.size > MOST_WEIGHTS:
-            raise InvalidInput(
-                "weights", f"has {self.size:,} numbers; use at most {MOST_WEIGHTS:,}"
-            )
+        if self.size > MAX_WEIGHTS:
+            raise InvalidInput("weights", f"has {self.size:,} numbers; use at most {MAX_WEIGHTS:,}")
         info = self.weights.info
         # Weights that were scaled to the radius exceed it by their own rounding.
         slack = 1e-6 if info.dtype == "float32" else 1e-12

@@ -23,7 +23,7 @@ from genbound.privacy.leakage import (
     PrivacyDelta,
 )
 from genbound.privacy.roc import Roc
-from genbound.privacy.supersample import MOST_RUNS, check_pairs
+from genbound.privacy.supersample import MAX_RUNS, check_pairs
 from genbound.results import Answer, Bound, Plot, Series
 
 # The false-positive rate at which a record's risk is stated.
@@ -202,7 +202,7 @@ def _check_shapes(request: MembershipAttackRequest) -> None:
             f"has shape {signals}, and `members` {members}; give both as models × records, with "
             "one number a record (not one a class), or give a supersample's losses and masks",
         )
-    if request.models > MOST_RUNS:
+    if request.models > MAX_RUNS:
         raise InvalidInput(
             "signals", f"reads as {request.models:,} models; give a row to a model, not a record"
         )

@@ -12,7 +12,7 @@ from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, NonNegative
 from genbound.operations.operation import Cost
-from genbound.privacy.supersample import MOST_RUNS, check_indices
+from genbound.privacy.supersample import MAX_RUNS, check_indices
 from genbound.results import Bound, Estimate, Plot, Series
 
 SOURCE = f"{CMI_PAPER}, Theorem 10"
@@ -136,8 +136,8 @@ def _check_visits(request: SgldAuditRequest) -> None:
     if request.run is not None:
         if len(shape) > 1 or request.run.shape != shape:
             raise InvalidInput("run", "goes with a list of visits, and needs one entry for each")
-        check_indices(request.run, "run", MOST_RUNS, "the number of each visit's run")
-    if len(shape) == 2 and (shape[0] > MOST_RUNS or shape[1] < min(shape[0], request.n)):
+        check_indices(request.run, "run", MAX_RUNS, "the number of each visit's run")
+    if len(shape) == 2 and (shape[0] > MAX_RUNS or shape[1] < min(shape[0], request.n)):
         raise InvalidInput(
             "pairs",
             f"reads as {shape[0]:,} runs of {shape[1]:,} visits, so its axes look swapped; "

@@ -17,7 +17,7 @@ from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import LN2, Floats
 from genbound.operations.formula import AlternativeValue, BoundValues, Check, Premise
 from genbound.operations.operation import Part
-from genbound.privacy.supersample import FEWEST_RUNS, table_information
+from genbound.privacy.supersample import MIN_RUNS, table_information
 from genbound.privacy.supersample_audit import tally
 from genbound.privacy.supersample_audit.schema import SupersampleAuditRequest
 from genbound.privacy.supersample_audit.tally import NATS, PLUG_IN, ROOT, SHUFFLED, WHOLE
@@ -50,7 +50,7 @@ ASSUMED = (
     ),
 )
 _FAIR = Premise("fair-masks", "The masks are fair coins.")
-_ENOUGH = Premise("enough-runs", f"Each supersample has at least {FEWEST_RUNS} runs.")
+_ENOUGH = Premise("enough-runs", f"Each supersample has at least {MIN_RUNS} runs.")
 _FRESH = Premise("fresh-masks", "Each run has a mask of its own.")
 _CLASSES = Premise("predicted-classes", "The predictions are classes.")
 _HAS_RANGE = Premise("known-range", "`loss_bound` is given, or every loss is 0 or 1.")
@@ -272,8 +272,8 @@ def _mask_checks(request: SupersampleAuditRequest, sums: Part) -> list[Check]:
             f"{share:.1%} of the masks are 1. {use_plan}",
         ),
         _ENOUGH.check(
-            runs >= FEWEST_RUNS,
-            f"Train {FEWEST_RUNS - runs} more runs for the others.",
+            runs >= MIN_RUNS,
+            f"Train {MIN_RUNS - runs} more runs for the others.",
         ),
         # The tail of χ², by Laurent and Massart 2000, Lemma 1.
         _FRESH.check(

@@ -9,7 +9,7 @@ from genbound.bounds.premises.verdicts import loss_bound_warnings, summarize
 from genbound.data.arrays import Array
 from genbound.numerics.monte_carlo import estimate
 from genbound.operations.operation import Part
-from genbound.privacy.supersample import FEWEST_RUNS, by_rank, runs_to_find_memorization
+from genbound.privacy.supersample import MIN_RUNS, by_rank, runs_to_find_memorization
 from genbound.privacy.supersample_audit.alignment import check_alignment
 from genbound.privacy.supersample_audit.bounds import has_fair_masks, supersample_bounds
 from genbound.privacy.supersample_audit.schema import (
@@ -132,7 +132,7 @@ class Memorization:
 
     def _describe(self, index: int, row: int | None) -> MemorizedExample:
         table, pair, column = at = tuple(map(int, np.unravel_index(index, self.scores.shape)))
-        enough = self._request.layout.runs >= FEWEST_RUNS
+        enough = self._request.layout.runs >= MIN_RUNS
         return MemorizedExample(
             supersample=table,
             pair=pair,

@@ -15,10 +15,10 @@ from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Natural, Seed
 from genbound.numerics.monte_carlo import trial_shards
 from genbound.operations.operation import Cost
-from genbound.privacy.supersample import MOST_RUNS, MOST_SUPERSAMPLES, check_masks, check_pairs
+from genbound.privacy.supersample import MAX_RUNS, MAX_SUPERSAMPLES, check_masks, check_pairs
 from genbound.results import Bound, Estimate, Plot, Series
 
-MOST_LEVELS = 16
+MAX_LEVELS = 16
 MOST_CLASSES = 1 << 24
 _SECONDS_PER_ENTRY = 7e-8
 _SECONDS_PER_PAIR = 4e-7
@@ -58,7 +58,7 @@ class SupersampleAuditRequest(Model):
         "are named by their row of the data.",
     )
     loss_bound: LossBound = None
-    levels: Annotated[Count, Field(ge=2, le=MOST_LEVELS)] | None = Field(
+    levels: Annotated[Count, Field(ge=2, le=MAX_LEVELS)] | None = Field(
         None,
         description="The per-sample bounds round each loss to this many even levels, and pay for "
         "it. By default 2 to 9, more with more runs.",
@@ -214,11 +214,11 @@ def _check_table(field: str, shape: tuple[int, ...], masks: tuple[int, ...]) -> 
 
 
 def _check_size(layout: Layout) -> None:
-    if layout.supersamples > MOST_SUPERSAMPLES or layout.supersamples * layout.runs > MOST_RUNS:
+    if layout.supersamples > MAX_SUPERSAMPLES or layout.supersamples * layout.runs > MAX_RUNS:
         raise InvalidInput(
             "masks",
             f"has {layout.supersamples:,} supersamples of {layout.runs:,} runs; give at most "
-            f"{MOST_SUPERSAMPLES:,} supersamples and {MOST_RUNS:,} runs in all. Are the axes "
+            f"{MAX_SUPERSAMPLES:,} supersamples and {MAX_RUNS:,} runs in all. Are the axes "
             "swapped? Pairs come last",
         )
     if layout.runs * layout.pairs >= 10**9:

@@ -13,10 +13,10 @@ from genbound.numerics.compiling import compiled
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import LN2, Floats, Indices
 from genbound.operations.operation import Part, Progress
-from genbound.privacy.supersample import FEWEST_RUNS
+from genbound.privacy.supersample import MIN_RUNS
 from genbound.privacy.supersample_audit.schema import (
+    MAX_LEVELS,
     MOST_CLASSES,
-    MOST_LEVELS,
     SupersampleAuditRequest,
 )
 
@@ -109,7 +109,7 @@ class _Counter:
         outcomes = np.empty((3, *masks.shape), np.int64)
         _add_losses(losses, masks, self.steps, outcomes, sums["by_run"], sums["examples"][block])
         _add_pooled(losses, masks, self.pooled_step, sums["pooled"], sums["pooled_rounding"])
-        if len(losses) < FEWEST_RUNS:
+        if len(losses) < MIN_RUNS:
             return
         sums["spread"][block] = np.square(outcomes[DIFFERENCE] / self.steps).mean(axis=1)
         kinds = [LOSSES, DIFFERENCE]
@@ -117,7 +117,7 @@ class _Counter:
             classes = np.subtract(self.predictions[table, :, block], self.first_class, dtype=float)
             both = (classes[..., 0] * MOST_CLASSES + classes[..., 1]).astype(np.int64).T
             # The losses add nothing if the predictions determine them, and keep it sound if not.
-            outcomes[PREDICTIONS] = both * MOST_LEVELS**2 + outcomes[LOSSES]
+            outcomes[PREDICTIONS] = both * MAX_LEVELS**2 + outcomes[LOSSES]
             kinds.insert(0, PREDICTIONS)
         # The difference comes last, so its `information` is the one that stays.
         for kind in kinds:
@@ -149,7 +149,7 @@ def _add_losses(
             left = int(losses[run, pair, 0] * steps + 0.5)
             right = int(losses[run, pair, 1] * steps + 0.5)
             outcomes[DIFFERENCE, pair, run] = right - left
-            outcomes[LOSSES, pair, run] = left * MOST_LEVELS + right
+            outcomes[LOSSES, pair, run] = left * MAX_LEVELS + right
             members += losses[run, pair, column]
             ghosts += losses[run, pair, 1 - column]
             member_levels += left + column * (right - left)

@@ -61,7 +61,7 @@ def test_a_score_that_just_misses_at_every_threshold_passes_at_most_delta(
     n, target, cells, monkeypatch
 ):
     """The hardest case. With few cells, most of the boundary is made of lines."""
-    monkeypatch.setattr(boundary, "_MOST_CELLS", cells)
+    monkeypatch.setattr(boundary, "_MAX_CELLS", cells)
     rng = np.random.default_rng(0)
     samples = (Scored(rng.random(n), rng.random(n) < target - 1e-9, None) for _ in range(600))
     passes = sum(for_precision(rows, target, 0.2).threshold is not None for rows in samples)
