@@ -179,7 +179,8 @@ def _without_gram(problem: Problem) -> Setting:
 
 
 def _with_gram(setting: Setting, panels: Floats) -> Setting:
-    shape = setting.atoms, setting.width
+    # Rows that are a large power of two apart would compete for the same few cache lines.
+    shape = setting.atoms, setting.width + (PANEL if setting.width % 256 == 0 else 0)
     gram, rough_gram = aligned_zeros(shape), aligned_zeros(shape, np.float32)
     multiply(setting.dictionary, panels, setting.atoms, gram, lower=True)
     scale = 1 / (setting.longest**2 * setting.stiffness)
