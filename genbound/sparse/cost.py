@@ -10,16 +10,22 @@ from genbound.operations.operation import Cost
 from genbound.sparse.mode import Mode
 
 # The Gram matrices of this many atoms take 800 MB. Larger dictionaries do without them.
-MOST_GRAM_ATOMS = 8192
+MAX_GRAM_ATOMS = 8192
 
 
-def gram_pays(rows: float, atoms: int) -> bool:
-    """Whether a Gram matrix costs less than a few passes over the dictionary for each row."""
-    return atoms <= MOST_GRAM_ATOMS and rows > 1 + atoms / 32
+def gram_pays(rows: float, atoms: int, nonzeros: int | None = None) -> bool:
+    """Whether a Gram matrix costs less than a few passes over the dictionary for each row.
+
+    Without the matrix, a greedy code takes a whole pass for each of its `nonzeros` atoms.
+    """
+    passes = rows * max(4, nonzeros or 0)
+    return atoms <= MAX_GRAM_ATOMS and rows > 1 and passes > 4 + atoms / 8
 
 
 @dataclass(frozen=True)
 class Workload:
+    """The sizes that decide what encoding costs."""
+
     atoms: int
     dimension: int
     # A high guess at the number of atoms in a code.
@@ -35,7 +41,7 @@ class Workload:
             ratio = min(reach / mode.l1, 1e9)
             lasso = 2.5 * ratio * max(1.0, math.sqrt(ratio / 20))
             support = lasso * (1 + 8 * math.sqrt(mode.l2)) if mode.l2 else min(lasso, dimension)
-        return cls(atoms, dimension, min(support, atoms), atoms <= MOST_GRAM_ATOMS)
+        return cls(atoms, dimension, min(support, atoms), atoms <= MAX_GRAM_ATOMS)
 
     @property
     def setup_seconds(self) -> float:
@@ -71,4 +77,5 @@ class Workload:
 
 
 def typical_norm(samples: ArrayInfo, normalize: bool) -> float:
+    """The root mean square of the samples' norms, after any scaling."""
     return 1.0 if normalize else (samples.norm or 0.0) / math.sqrt(samples.shape[0])

@@ -28,6 +28,8 @@ class DictionaryAnalyzeRequest(CodingRequest):
 
 
 class DictionaryAnalyzeResult(Result):
+    """What the learning bounds need to know of a dictionary and its codes."""
+
     sparsity: int = Field(description="The most atoms in one code.")
     mean_sparsity: float = Field(description="The mean number of atoms in a code.")
     sparsity_counts: list[int] = Field(description="Entry s: how many codes have s atoms.")
@@ -80,6 +82,7 @@ def plan(request: DictionaryAnalyzeRequest) -> Sequence[range | int]:
 
 
 def cost(request: DictionaryAnalyzeRequest) -> Cost:
+    """That of encoding and measuring every row, and of the bracket."""
     work = request.workload()
     size = int(min(request.sparsity or 2 * work.support, work.atoms, work.dimension))
     codes = work.cost(request.samples.info, 2 * work.row_seconds)
@@ -90,6 +93,7 @@ def cost(request: DictionaryAnalyzeRequest) -> Cost:
 
 
 def run_shard(request: DictionaryAnalyzeRequest, shard: range | int, progress: Progress) -> Part:
+    """The tally of a run of rows, or the bracket for one s."""
     if isinstance(shard, range):
         return _tally(request, shard, progress)
     return {"bracket": np.array([_bracket(request, shard, progress).model_dump_json()])}
@@ -136,6 +140,7 @@ def _pool(tallies: Sequence[Part]) -> Part:
 
 
 def merge(request: DictionaryAnalyzeRequest, parts: Sequence[Part]) -> DictionaryAnalyzeResult:
+    """The result. If s was not given, the bracket is found here, once the codes are known."""
     from genbound.sparse.analysis.incoherence import coherence
 
     pooled = _pool([part for part in parts if "margins" in part])

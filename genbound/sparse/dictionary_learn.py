@@ -13,7 +13,7 @@ from genbound.fields import Count, Model, Seed
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Cost, Experiment, Progress, stage
 from genbound.results import Plot, Result, Series
-from genbound.sparse.cost import MOST_GRAM_ATOMS, Workload, typical_norm
+from genbound.sparse.cost import MAX_GRAM_ATOMS, Workload, typical_norm
 from genbound.sparse.mode import ModeFields, check_sample_norm, describe_zero_codes
 from genbound.sparse.model import Mask, MaskableMatrix, SparseModel, check_dimension, check_mask
 from genbound.sparse.training.settings import check_initial, check_learnable
@@ -22,8 +22,10 @@ _CURVE_POINTS = 200
 
 
 class DictionaryLearnRequest(ModeFields):
+    """Samples to learn atoms from, and the mode of their codes."""
+
     samples: MaskableMatrix = Field(description="The samples, one a row.")
-    atoms: Annotated[Count, Field(le=MOST_GRAM_ATOMS)] = Field(description="How many to learn.")
+    atoms: Annotated[Count, Field(le=MAX_GRAM_ATOMS)] = Field(description="How many to learn.")
     positive_atoms: StrictBool = Field(False, description="Allow no negative entry in an atom.")
     mask: Mask = None
     missing: Missing = "refuse"
@@ -36,11 +38,15 @@ class DictionaryLearnRequest(ModeFields):
 
 
 class Curve(Model):
+    """The objective during learning, averaged over stretches of steps."""
+
     steps: list[int] = Field(description="The last step of each stretch of steps.")
     objective: list[float] = Field(description="The mean over its batches, before their steps.")
 
 
 class DictionaryLearnResult(Result):
+    """The learned atoms, and how well they suit the samples."""
+
     dictionary: Array = Field(description="Atoms × dimension. Every atom has unit norm.")
     model: Dataset = Field(description="The dictionary with the codes' mode and `normalize`.")
     objective: float = Field(description="The mean over all samples, with the final dictionary.")
@@ -57,6 +63,7 @@ class DictionaryLearnResult(Result):
 
 
 def check(request: DictionaryLearnRequest) -> None:
+    """Refuse fields that do not go together, and samples that could teach nothing."""
     mode = request.given_mode()
     mode.check_atoms(request.atoms)
     check_mask(request.mask, request.samples)
@@ -84,6 +91,7 @@ def _learning_seconds(request: DictionaryLearnRequest) -> float:
 
 
 def cost(request: DictionaryLearnRequest) -> Cost:
+    """That of learning, and of encoding every sample once afterwards."""
     work = _workload(request)
     tables = [rows for rows in (request.samples, request.held_out) if rows is not None]
     scoring = [work.cost(rows.info) for rows in tables]
@@ -96,6 +104,7 @@ def cost(request: DictionaryLearnRequest) -> Cost:
 
 
 def run(request: DictionaryLearnRequest, progress: Progress) -> DictionaryLearnResult:
+    """Learn the dictionary, and score it on the samples and the held-out ones."""
     from genbound.sparse.training.learning import learn_dictionary
 
     mode, columns = request.given_mode(), request.samples.columns

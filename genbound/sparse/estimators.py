@@ -24,7 +24,7 @@ from genbound.numerics.notation import Floats
 from genbound.sparse.mode import Mode
 from genbound.sparse.model import SparseModel, check_dimension
 from genbound.sparse.solver.encoder import Encoder, Encoding
-from genbound.sparse.training.learning import BATCH_SIZE, STEPS, OnlineLearner, Source
+from genbound.sparse.training.learning import BATCH_SIZE, STEPS, LearningSamples, OnlineLearner
 from genbound.sparse.training.scoring import score
 from genbound.sparse.training.settings import Settings, check_learnable, check_trainable
 from genbound.sparse.training.targets import Targets, choose_classes
@@ -107,6 +107,7 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
         self.sparse_output, self.random_state = sparse_output, random_state
 
     def fit(self, X: Any, y: Any = None, mask: Any = None) -> Self:
+        """Learn the atoms from these samples, or take the given `dictionary`."""
         return self._learn(X, mask, self.steps, afresh=True)
 
     def partial_fit(self, X: Any, y: Any = None, mask: Any = None) -> Self:
@@ -114,10 +115,12 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
         return self._learn(X, mask, None, afresh=not hasattr(self, "model_"))
 
     def transform(self, X: Any, mask: Any = None) -> Any:
+        """The codes of these samples, as samples × atoms."""
         codes = self._encode(X, mask).codes
         return codes if self.sparse_output else codes.toarray()
 
     def fit_transform(self, X: Any, y: Any = None, mask: Any = None) -> Any:
+        """Fit, and give the codes of the same samples."""
         return self.fit(X, mask=mask).transform(X, mask=mask)
 
     def inverse_transform(self, X: Any) -> Floats:
@@ -125,7 +128,11 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
         check_is_fitted(self)
         codes, atoms = check_array(X, accept_sparse="csr"), len(self.components_)
         if codes.shape[1] != atoms:
-            raise InvalidInput("X", f"has {codes.shape[1]} columns; give codes on {atoms} atoms")
+            raise InvalidInput(
+                "X",
+                f"has {codes.shape[1]} columns; give codes on {atoms} atoms",
+                code="wrong_shape",
+            )
         return np.asarray(codes @ self.components_)
 
     def score(self, X: Any, y: Any = None, mask: Any = None) -> float:
@@ -151,7 +158,7 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
         l1 = _DEFAULT.l1 if unset else self.l1
         mode = Mode.of(l1, self.l2, self.positive, self.nonzeros, self.max_error)
         if self.dictionary is None:
-            source = Source.of(samples, mask, self.normalize)
+            source = LearningSamples.of(samples, mask, self.normalize)
             if afresh:
                 self._learner = self._start_learning(source, mode)
             self._learner.mode = mode
@@ -164,12 +171,14 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
             check_dimension(samples, dictionary.shape[1], "X")
             mode.check_atoms(len(dictionary))
             if self.atoms not in (None, len(dictionary)):
-                raise InvalidInput("atoms", "differs from the rows of `dictionary`; leave it None")
+                raise InvalidInput(
+                    "atoms", "differs from the rows of `dictionary`; leave it None", code="conflict"
+                )
         self.model_ = SparseModel(dictionary, mode, self.normalize, columns=self._columns())
         self._n_features_out = len(dictionary)
         return self
 
-    def _start_learning(self, source: Source, mode: Mode) -> OnlineLearner:
+    def _start_learning(self, source: LearningSamples, mode: Mode) -> OnlineLearner:
         if source.mask is None:
             longest = row_norms(source.samples.astype(np.float64, copy=False)).max()
             check_learnable(longest, mode.least_l1, self.normalize, "X")
@@ -180,6 +189,8 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
 
 
 class _PredictiveModel(_SparseEstimator):
+    """What the classifier and the regressor share: their parameters and their training."""
+
     def __init__(
         self,
         atoms: int | None = None,
@@ -230,11 +241,12 @@ class SparseClassifier(ClassifierMixin, _PredictiveModel):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the atoms and the classifier on samples and their labels."""
         samples, labels = self._validate(X, y)
         check_classification_targets(labels)
         self.classes_, values = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
-            raise InvalidInput("y", "holds one class only; add samples of another")
+            raise InvalidInput("y", "holds one class only; add samples of another", code="too_few")
         # A stored model holds plain numbers or text, never Python objects.
         classes = np.array(self.classes_.tolist())
         return self._train(
@@ -242,16 +254,20 @@ class SparseClassifier(ClassifierMixin, _PredictiveModel):  # type: ignore[misc]
         )
 
     def decision_function(self, X: Any) -> Floats:
+        """Each sample's score for each class; with two classes, that of the second."""
         scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`."""
         return log_probabilities(self._scores(X))
 
     def predict_proba(self, X: Any) -> Floats:
+        """Each sample's probability of each of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Each sample's most probable class."""
         chosen = choose_classes(self._scores(X))
         return np.asarray(self.classes_[chosen])
 
@@ -263,8 +279,10 @@ class SparseRegressor(RegressorMixin, _PredictiveModel):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the atoms and the regression on samples and their targets."""
         samples, labels = self._validate(X, y, y_numeric=True)
         return self._train(samples, Targets.of(labels.astype(np.float64), "regression", None, "y"))
 
     def predict(self, X: Any) -> Floats:
+        """Each sample's predicted value."""
         return self._scores(X)[:, 0]

@@ -26,7 +26,7 @@ _PLAIN = Premise(
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """The settings of `encode` that a model stores. `of` checks them."""
+    """What a code is asked to be: the settings of `encode` that a model stores."""
 
     # The largest of `atom_l1`, if that is given. It is 0 with `nonzeros` or `max_error`.
     l1: float
@@ -45,20 +45,29 @@ class Mode:
         nonzeros: int | None = None,
         max_error: float | None = None,
     ) -> Self:
+        """The mode that these keywords of `encode` ask for. Refuses any that conflict."""
         if not (_is_number(l2) and 0 <= l2 <= LARGEST_NORM):
-            raise InvalidInput("l2", f"is {l2}; give a number from 0 to {LARGEST_NORM:g}")
+            raise InvalidInput(
+                "l2", f"is {l2}; give a number from 0 to {LARGEST_NORM:g}", code="out_of_range"
+            )
         if nonzeros is None and max_error is None:
             largest, atom_l1 = _penalties(l1, positive)
             return cls(largest, float(l2), bool(positive), atom_l1=atom_l1)
         if l1 is not None or l2:
             other = "max_error" if nonzeros is None else "nonzeros"
             raise InvalidInput(
-                "l2" if l1 is None else "l1", f"conflicts with `{other}`; give only one of them"
+                "l2" if l1 is None else "l1",
+                f"conflicts with `{other}`; give only one of them",
+                code="conflict",
             )
         if nonzeros is not None:
             check_count(nonzeros, "nonzeros")
         if max_error is not None and not (_is_number(max_error) and 0 <= max_error < math.inf):
-            raise InvalidInput("max_error", f"is {max_error!r}; give a finite number, 0 or more")
+            raise InvalidInput(
+                "max_error",
+                f"is {max_error!r}; give a finite number, 0 or more",
+                code="out_of_range",
+            )
         return cls(0.0, 0.0, bool(positive), nonzeros, max_error)
 
     @property
@@ -82,15 +91,17 @@ class Mode:
         return {name: value for name, value in given.items() if value is not None}
 
     def check_atoms(self, atoms: int, field: str = "l1") -> None:
+        """Refuse a list of penalties that has not one for each atom."""
         if self.atom_l1 is not None and self.atom_l1.shape != (atoms,):
             raise InvalidInput(
                 field,
                 f"has {self.atom_l1.shape[0]} entries; give one number, or one for each of the "
                 f"{atoms} atoms",
+                code="wrong_shape",
             )
 
     def is_plain(self, masked: bool = False) -> Check:
-        """The condition under which margins, radii and the learning bounds are proved."""
+        """The condition under which margins and the learning bounds are proved."""
         plain = self.penalised and not self.positive and self.atom_l1 is None and not masked
         return _PLAIN.check(plain, "Encode with a single `l1` and none of those settings.")
 
@@ -109,41 +120,56 @@ def _is_number(value: Any) -> bool:
 def _penalties(l1: Any, positive: bool) -> tuple[float, Vector | None]:
     """The largest penalty, and each atom's own if several are given."""
     if l1 is None:
-        raise InvalidInput("l1", "is missing; give it, such as 0.1, or `nonzeros` or `max_error`")
+        raise InvalidInput(
+            "l1", "is missing; give it, such as 0.1, or `nonzeros` or `max_error`", code="required"
+        )
     l1 = l1.item() if isinstance(l1, np.ndarray) and not l1.ndim else l1
     least, largest, atom_l1 = l1, l1, None
     if not _is_number(l1):
         try:
             vector = Vector.of(l1)
         except ValueError:
-            raise InvalidInput("l1", "give a number, or a list with one for each atom") from None
+            raise InvalidInput(
+                "l1", "give a number, or a list with one for each atom", code="wrong_type"
+            ) from None
         vector.check("l1")
         least, largest = vector.info.minimum, vector.info.maximum
         atom_l1 = vector if vector.shape != (1,) else None
     if not (least >= 0 and largest < math.inf and (largest or positive)):
-        raise InvalidInput("l1", f"is {least:g}; give a finite number above zero")
+        raise InvalidInput(
+            "l1", f"is {least:g}; give a finite number above zero", code="out_of_range"
+        )
     return float(largest), atom_l1
 
 
 def check_count(value: Any, field: str) -> None:
+    """Refuse anything but a whole number, 1 or more."""
     if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < 1:
-        raise InvalidInput(field, f"is {value!r}; give a whole number, 1 or more")
+        raise InvalidInput(
+            field,
+            f"is {value!r}; give a whole number, 1 or more",
+            code="out_of_range" if type(value) is int else "wrong_type",
+        )
 
 
 def check_longest_atom(norm: float, field: str = "dictionary") -> None:
+    """Refuse a dictionary on a scale at which the solver would overflow."""
     if norm and not 1 / LARGEST_NORM <= norm <= LARGEST_NORM:
         raise InvalidInput(
             field,
             f"its longest atom must have a norm between {1 / LARGEST_NORM:g} and "
             f"{LARGEST_NORM:g}; rescale the atoms",
+            code="out_of_range",
         )
 
 
 def check_sample_norm(norm: float, row: int | None, field: str = "samples") -> None:
+    """Refuse a sample so long that the solver would overflow."""
     if norm > LARGEST_NORM:
         raise InvalidInput(
             field,
             f"row {row} has a norm above {LARGEST_NORM:g}; rescale it, or set `normalize` to true",
+            code="out_of_range",
         )
 
 
@@ -151,7 +177,8 @@ def _number_or_vector(value: Any) -> float | Vector:
     if not np.isscalar(value):
         return Vector.of(value)
     if not (_is_number(value) and math.isfinite(value)):  # type: ignore[arg-type]
-        raise ValueError("give a finite number, without quotes, or a list with one for each atom")
+        message = "give a finite number, without quotes, or a list with one for each atom"
+        raise InvalidInput("", message, code="wrong_type")
     return float(value)  # type: ignore[arg-type]
 
 
@@ -177,4 +204,5 @@ class ModeFields(Model):
     )
 
     def given_mode(self) -> Mode:
+        """The mode that these fields ask for."""
         return Mode.of(self.l1, self.l2, self.positive, self.nonzeros, self.max_error)

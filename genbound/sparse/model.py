@@ -12,7 +12,7 @@ from pydantic import Field, StrictBool
 
 from genbound.data.arrays import Array, Labels, Matrix, Vector
 from genbound.data.datasets import Dataset
-from genbound.errors import InvalidInput
+from genbound.errors import FaultCode, InvalidInput
 from genbound.numerics.notation import Floats
 from genbound.operations.formula import Check
 from genbound.sparse.cost import Workload, typical_norm
@@ -70,11 +70,14 @@ def check_unit_ball(rows: Array, field: str, cure: str = "set `normalize` to tru
             field,
             f"row {rows.info.longest_row} has norm {norm:.8g}, and the theorems need every row "
             f"in the unit ball; rescale the rows, or {cure}",
+            code="out_of_range",
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
+    """A linear map from codes to scores, with the classes that they stand for."""
+
     task: Task
     weights: Floats
     intercept: Floats
@@ -85,11 +88,13 @@ class Predictor:
         return np.asarray(codes @ self.weights.T + self.intercept)
 
     def arrays(self) -> dict[str, Any]:
+        """Its arrays, by their names in a stored model."""
         parts = vars(self) | {"task": np.array([self.task])}
         return {name: part for name, part in parts.items() if part is not None}
 
     @classmethod
     def from_dataset(cls, model: Dataset, task: Task) -> Self:
+        """The predictor in a stored model, which `outline_predictor` has checked."""
         weights = model["weights"].dense()
         intercept = model["intercept"].dense() if "intercept" in model else np.zeros(len(weights))
         return cls(
@@ -99,6 +104,8 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class SparseModel:
+    """A dictionary, the mode of its codes, and perhaps a predictor trained on them."""
+
     dictionary: Floats
     mode: Mode
     normalize: bool = False
@@ -115,6 +122,7 @@ class SparseModel:
         return self.mode.l2
 
     def to_dataset(self) -> Dataset:
+        """The model as named arrays, for storing or as a request's `model`."""
         settings = self.mode.arguments() | {"normalize": self.normalize}
         arrays: dict[str, Any] = {name: np.atleast_1d(value) for name, value in settings.items()}
         arrays["dictionary"] = self.dictionary
@@ -124,6 +132,7 @@ class SparseModel:
 
     @classmethod
     def from_dataset(cls, model: Dataset, field: str = "model") -> Self:
+        """A stored model, checked against the format."""
         outline = outline_model(model, field)
         predictor = None if outline.task is None else Predictor.from_dataset(model, outline.task)
         return cls(
@@ -150,6 +159,7 @@ class Outline:
         return self.dictionary.shape[1]
 
     def workload(self, samples: Array) -> Workload:
+        """The sizes that decide what encoding these samples costs."""
         longest = self.dictionary.info.largest_row_norm or 0.0
         reach = min(longest, 1.0) if self.normalize else typical_norm(samples.info, False) * longest
         return Workload.of(self.mode, self.atoms, self.dimension, reach)
@@ -161,10 +171,14 @@ def outline_model(model: Dataset, field: str = "model") -> Outline:
     known = _CODER_ARRAYS + _PREDICTOR_ARRAYS
     if unknown := sorted(set(model) - set(known)):
         raise InvalidInput(
-            f"{field}.{unknown[0]}", f"is no part of a model; use only {', '.join(known)}"
+            f"{field}.{unknown[0]}",
+            f"is no part of a model; use only {', '.join(known)}",
+            code="unknown_field",
         )
     if "columns" in model and model.take("columns", Labels, field).shape != dictionary.shape[1:]:
-        raise InvalidInput(f"{field}.columns", "give one name for each column of `dictionary`")
+        raise InvalidInput(
+            f"{field}.columns", "give one name for each column of `dictionary`", code="wrong_shape"
+        )
     mode, normalize = _mode(model, field), _switch(model, "normalize", field)
     mode.check_atoms(dictionary.shape[0], f"{field}.l1")
     if set(model).isdisjoint(_PREDICTOR_ARRAYS):
@@ -191,12 +205,14 @@ def _mode(model: Dataset, field: str) -> Mode:
     try:
         return Mode.of(l1, l2, positive, nonzeros, max_error)
     except InvalidInput as error:
-        raise InvalidInput(f"{field}.{error.faults[0].field}", error.faults[0].message) from None
+        raise InvalidInput(
+            f"{field}.{error.field}", error.faults[0].message, code=cast(FaultCode, error.code)
+        ) from None
 
 
 def _switch(model: Dataset, name: str, field: str) -> bool:
     if (value := _setting(model, name, field)) not in (None, 0, 1):
-        raise InvalidInput(f"{field}.{name}", f"is {value:g}; give [0] or [1]")
+        raise InvalidInput(f"{field}.{name}", f"is {value:g}; give [0] or [1]", code="out_of_range")
     return bool(value)
 
 
@@ -205,7 +221,11 @@ def _setting(model: Dataset, name: str, field: str) -> float | None:
         return None
     info = model.take(name, Vector, field).info
     if info.shape != [1] or info.minimum is None:
-        raise InvalidInput(f"{field}.{name}", f"has {info.shape[0]} entries; give a list of one")
+        raise InvalidInput(
+            f"{field}.{name}",
+            f"has {info.shape[0]} entries; give a list of one",
+            code="wrong_shape",
+        )
     return info.minimum
 
 
@@ -214,18 +234,24 @@ def _task(model: Dataset, field: str) -> Task:
     for task in get_args(Task):
         if counts == {task: 1}:
             return cast(Task, task)
-    raise InvalidInput(f"{field}.task", 'give ["binary"], ["multiclass"] or ["regression"]')
+    raise InvalidInput(
+        f"{field}.task", 'give ["binary"], ["multiclass"] or ["regression"]', code="unknown_name"
+    )
 
 
 def _outputs(model: Dataset, atoms: int, field: str) -> int:
     outputs, columns = model.take("weights", Matrix, field).shape
     if columns != atoms:
         raise InvalidInput(
-            f"{field}.weights", f"has {columns} columns; give one for each of the {atoms} atoms"
+            f"{field}.weights",
+            f"has {columns} columns; give one for each of the {atoms} atoms",
+            code="wrong_shape",
         )
     if "intercept" in model and model.take("intercept", Vector, field).shape != (outputs,):
         raise InvalidInput(
-            f"{field}.intercept", f"give one entry for each of the {outputs} rows of `weights`"
+            f"{field}.intercept",
+            f"give one entry for each of the {outputs} rows of `weights`",
+            code="wrong_shape",
         )
     return outputs
 
@@ -233,7 +259,9 @@ def _outputs(model: Dataset, atoms: int, field: str) -> int:
 def _check_classes(model: Dataset, task: Task, outputs: int, field: str) -> None:
     if task == "regression":
         if "classes" in model:
-            raise InvalidInput(f"{field}.classes", "a regression has none; remove them")
+            raise InvalidInput(
+                f"{field}.classes", "a regression has none; remove them", code="conflict"
+            )
         return
     classes = model.take("classes", Labels, field)
     count = classes.shape[0]
@@ -242,28 +270,34 @@ def _check_classes(model: Dataset, task: Task, outputs: int, field: str) -> None
             field,
             f"has {outputs} rows of `weights` and {count} `classes`; for a binary task give one "
             "row, and the classes [negative, positive] or [positive]",
+            code="wrong_shape",
         )
     if task == "multiclass" and (count != outputs or count < 2):
         raise InvalidInput(
             field,
             f"has {outputs} rows of `weights` and {count} `classes`; for a multiclass task give "
             "at least two classes, and one row for each",
+            code="wrong_shape",
         )
     if max((classes.info.label_counts or {"": 1}).values()) > 1:
-        raise InvalidInput(f"{field}.classes", "repeats a label; name each class once")
+        raise InvalidInput(
+            f"{field}.classes", "repeats a label; name each class once", code="repeated"
+        )
 
 
 def check_dimension(rows: Array, dimension: int, field: str) -> None:
+    """Refuse samples of another length than the atoms."""
     if rows.shape[1] != dimension:
         raise InvalidInput(
             field,
             f"its rows have {rows.shape[1]} columns, but the dictionary's atoms have {dimension}; "
             "give one row for each sample and for each atom, all of one length",
+            code="wrong_shape",
         )
 
 
 class MaskableMatrix(Matrix):
-    """May hold NaN, for a mask to hide. Its request calls `check_mask`."""
+    """A matrix that may hold NaN, for a mask to hide. Its request calls `check_mask`."""
 
     def check(self, field: str) -> None:
         self.choose(field)
@@ -278,14 +312,23 @@ Mask = Annotated[
 
 
 def check_mask(mask: Matrix | None, samples: MaskableMatrix) -> None:
+    """Refuse a mask that does not fit the samples, and NaN if there is no mask."""
     if mask is None:
         if not samples.info.finite:
-            raise InvalidInput("samples", f"holds {NOT_FINITE}")
+            raise InvalidInput("samples", f"holds {NOT_FINITE}", code="missing_values")
         return
     if mask.shape != samples.shape:
-        raise InvalidInput("mask", f"has shape {mask.shape}; give the samples', {samples.shape}")
+        raise InvalidInput(
+            "mask",
+            f"has shape {mask.shape}; give the samples', {samples.shape}",
+            code="wrong_shape",
+        )
     if not (mask.info.integral and {mask.info.minimum, mask.info.maximum} <= {0, 1}):
-        raise InvalidInput("mask", "give true or 1 where an entry is observed, else false or 0")
+        raise InvalidInput(
+            "mask",
+            "give true or 1 where an entry is observed, else false or 0",
+            code="out_of_range",
+        )
 
 
 class CodingRequest(ModeFields):
@@ -311,10 +354,12 @@ class CodingRequest(ModeFields):
         return outline
 
     def workload(self) -> Workload:
+        """The sizes that decide what encoding this request's samples costs."""
         work = self.outline().workload(self.samples)
         return work if self.mask is None else replace(work, shares_gram=False)
 
     def is_plain(self) -> Check:
+        """The condition under which margins and the learning bounds are proved."""
         return self.outline().mode.is_plain(masked=self.mask is not None)
 
     def check_norms(self) -> None:
@@ -339,6 +384,7 @@ class CodingRequest(ModeFields):
         return atoms_in_unit_ball(atoms.dense()) if self.shortens_atoms else atoms.dense()
 
     def load_model(self) -> SparseModel:
+        """The stored `model`, or the one that `dictionary` and the mode amount to."""
         if self.model is not None:
             return SparseModel.from_dataset(self.model)
         outline = self.outline()
@@ -356,14 +402,18 @@ class CodingRequest(ModeFields):
 
     def _given_outline(self) -> Outline:
         if self.dictionary is None:
-            raise InvalidInput("dictionary", "is missing; give `dictionary` and `l1`, or `model`")
+            raise InvalidInput(
+                "dictionary", "is missing; give `dictionary` and `l1`, or `model`", code="required"
+            )
         mode = self.given_mode()
         mode.check_atoms(self.dictionary.shape[0])
         return Outline(self.dictionary, mode, self.normalize)
 
     def _model_outline(self, model: Dataset) -> Outline:
         if self.dictionary is not None:
-            raise InvalidInput("dictionary", "conflicts with `model`; give only one of them")
+            raise InvalidInput(
+                "dictionary", "conflicts with `model`; give only one of them", code="conflict"
+            )
         outline = outline_model(model)
         stored = outline.mode.arguments() | {"normalize": outline.normalize}
         for name in ("normalize", *ModeFields.model_fields):
@@ -374,6 +424,7 @@ class CodingRequest(ModeFields):
                     name,
                     f"conflicts with the model, whose `{name}` is {str(own).lower()}; remove "
                     "it, or pass the model's `dictionary` in place of `model`",
+                    code="conflict",
                 )
         return outline
 

@@ -28,6 +28,8 @@ class SparseEncodeRequest(CodingRequest):
 
 
 class SparseEncodeResult(Result):
+    """The codes, with the evidence that they are optimal."""
+
     codes: Array = Field(description="Samples × atoms, sparse.")
     optimality: float = Field(
         description="The worst violation of the optimality conditions, rounding included, as a "
@@ -54,14 +56,17 @@ class SparseEncodeResult(Result):
 
 
 def cost(request: SparseEncodeRequest) -> Cost:
+    """That of encoding every row, and keeping the codes."""
     return request.workload().cost(request.samples.info)
 
 
 def plan(request: SparseEncodeRequest) -> Sequence[range]:
+    """The runs of rows that workers take."""
     return request.workload().shards(request.samples.shape[0])
 
 
 def run_shard(request: SparseEncodeRequest, rows: range, progress: Progress) -> Part:
+    """The codes of a run of rows, as the parts of a CSR array."""
     from genbound.sparse.solver.encoder import Encoder
 
     model, count = request.load_model(), request.samples.shape[0]
@@ -83,6 +88,7 @@ def run_shard(request: SparseEncodeRequest, rows: range, progress: Progress) -> 
 
 
 def merge(request: SparseEncodeRequest, parts: Sequence[Part]) -> SparseEncodeResult:
+    """The result, from the shards' codes in order."""
     from genbound.sparse.solver.encoder import pack_codes
 
     whole = join(parts)
@@ -128,7 +134,7 @@ _EXAMPLE = {
 
 operation = Experiment(
     name="sparse-encode",
-    version=2,
+    version=3,
     title="Write samples with a few atoms",
     topic="signals",
     rank=10,

@@ -1,6 +1,7 @@
 """Theorems 3 and 4 of Mehta and Gray on a trained model, each at the s that suits it best.
 
-Both hold for every s at once, so choosing s is free. The radius is read off the weights, and pays.
+Both hold for every s at once, so choosing s is free. The radius is computed from the trained
+weights, so it takes a share of δ.
 """
 
 import math
@@ -37,7 +38,7 @@ _NO_COPIES = Premise("no-copies", "No training row repeats another, or repeats a
 _UNLABELED = Premise("unlabeled", "`unlabeled` has n rows, and none of them repeats another row.")
 # What the bounds must assume of a request, and is known here.
 _ESTABLISHED = {"unit-ball", "lipschitz-loss", "linear-predictor", "lower-bounds", "sparse"}
-_MOST_SAMPLES = 1e300
+_MAX_SAMPLES = 1e300
 
 
 class TheoremReport(Model):
@@ -61,6 +62,7 @@ class TheoremReport(Model):
     )
 
     def describe(self, name: str) -> str:
+        """A sentence for a summary, about the theorem of this name."""
         value, needed = self.bound.value, self.samples_to_be_non_vacuous
         if value is not None and not self.bound.vacuous:
             return f"{name} bounds the gap by {quote(value)}."
@@ -72,7 +74,7 @@ class TheoremReport(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class MeasuredModel:
     """A model, and what was measured on its training samples."""
 
     model: SparseModel
@@ -94,7 +96,7 @@ class Evidence:
 
 
 def evaluate_theorems(
-    evidence: Evidence, delta: float, candidates: int, progress: Progress = no_progress
+    evidence: MeasuredModel, delta: float, candidates: int, progress: Progress = no_progress
 ) -> tuple[TheoremReport, TheoremReport]:
     """Theorem 3, then Theorem 4."""
     from genbound.sparse.analysis.incoherence import certify_incoherence
@@ -117,7 +119,7 @@ def evaluate_theorems(
     return third.report(incoherence, [first]), fourth.report(incoherence, [first, second])
 
 
-def _scope(evidence: Evidence) -> list[Check]:
+def _scope(evidence: MeasuredModel) -> list[Check]:
     model = evidence.model
     assert model.predictor is not None
     task = model.predictor.task
@@ -138,7 +140,7 @@ def _not_covered(name: str, checks: list[Check]) -> TheoremReport:
     return TheoremReport(bound=figures.bound(find_bound(name).source))
 
 
-def _fields(evidence: Evidence) -> dict[str, Any]:
+def _fields(evidence: MeasuredModel) -> dict[str, Any]:
     """The fields of a bound's request that do not depend on s."""
     model, cap = evidence.model, evidence.loss_bound
     assert model.predictor is not None
@@ -156,14 +158,14 @@ def _fields(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _train_loss(evidence: Evidence) -> float:
+def _train_loss(evidence: MeasuredModel) -> float:
     scores, values = evidence.scores[:, 0], evidence.targets.values
     if evidence.loss_bound is not None:
         return float(np.minimum((scores - values) ** 2, evidence.loss_bound).mean())
     return float(np.clip(1 - (2 * values - 1) * scores, 0, 1).mean())
 
 
-def _second_sample(evidence: Evidence, progress: Progress) -> tuple[Check, "Margins"]:
+def _second_sample(evidence: MeasuredModel, progress: Progress) -> tuple[Check, "Margins"]:
     """Whether Theorem 4 has its second sample, and the margins over it and the first."""
     from genbound.sparse.training.scoring import score_with_margins
 
@@ -181,9 +183,11 @@ def _second_sample(evidence: Evidence, progress: Progress) -> tuple[Check, "Marg
 
 @dataclass(frozen=True, eq=False)
 class _Theorem:
+    """One learning bound, with all its fields but those that depend on s."""
+
     name: str
     fields: Mapping[str, Any]
-    evidence: Evidence
+    evidence: MeasuredModel
     margins: "Margins"
 
     def columns(self, incoherence: Floats) -> dict[str, Floats]:
@@ -201,6 +205,7 @@ class _Theorem:
         return columns
 
     def figures(self, columns: Mapping[str, Any]) -> BoundValues:
+        """The bound for each s in `columns`."""
         operation = find_bound(self.name)
         first = {name: float(np.ravel(column)[0]) for name, column in columns.items()}
         request = operation.request.parse(first | dict(self.fields))
@@ -215,7 +220,7 @@ class _Theorem:
             return figures.applies & (figures.value < figures.trivial)
 
         low = np.ones(np.shape(columns["sparsity"]))
-        high = low * _MOST_SAMPLES
+        high = low * _MAX_SAMPLES
         for _ in range(70):
             middle = np.round(np.sqrt(low) * np.sqrt(high))
             enough = useful(middle)
@@ -231,6 +236,7 @@ class _Theorem:
         return {name: float(column[chosen]) for name, column in columns.items()}
 
     def report(self, incoherence: Floats, further: list[Check]) -> TheoremReport:
+        """The bound at its best s, subject also to the `further` checks."""
         best = self.best(incoherence)
         operation = find_bound(self.name)
         figures = operation.figures(**self.fields, **best)

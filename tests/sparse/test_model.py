@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from genbound.errors import InvalidInput
 from genbound.sparse.mode import Mode
 from genbound.sparse.model import Predictor, SparseModel, unit_rows
 from tests import running
+from tests.refusals import refused
 
 SAMPLES = np.array([[0.6, 0.1], [0.2, -0.7], [0.3, 0.3]])
 MODEL = {"dictionary": np.eye(2), "l1": [0.1]}
@@ -41,7 +41,7 @@ def test_a_row_outside_the_unit_ball_is_named_and_normalize_cures_it(field):
     fields = {"samples": unit_rows(SAMPLES), "dictionary": np.eye(2), "l1": 0.1}
     expected = running.run(name, **fields).summary
     fields[field][1] *= 1.01
-    with pytest.raises(InvalidInput, match=f"{field}: row 1 has norm 1.01,.*`normalize`"):
+    with refused("out_of_range", field, "row 1 has norm 1.01", "`normalize`"):
         running.run(name, **fields)
     assert running.run(name, **fields, normalize=True).summary == expected
 
@@ -54,24 +54,27 @@ def test_a_model_stands_in_for_its_dictionary_and_settings(name):
 
 
 @pytest.mark.parametrize(
-    ("fields", "message"),
+    ("fields", "fault"),
     [
-        ({}, "dictionary: is missing"),
-        ({"dictionary": np.eye(2)}, "l1: is missing"),
-        ({"dictionary": np.eye(3), "l1": 0.1}, "samples: its rows have 2 columns"),
-        ({"model": MODEL, "dictionary": np.eye(2)}, "dictionary: conflicts"),
-        ({"model": MODEL, "l1": 0.2}, "l1: conflicts"),
-        ({"model": MODEL, "samples": 2 * SAMPLES}, "samples: row 1"),
-        ({"model": MODEL | {"dictionary": [[1, 0], [0, 2]]}}, "model.dictionary: row 1"),
-        ({"model": MODEL | {"l1": [0]}}, "model.l1: is 0"),
-        ({"model": MODEL | {"l1": [1, 2, 3]}}, "model.l1: has 3 entries"),
-        ({"model": MODEL | {"bias": [1]}}, "model.bias: is no part"),
-        ({"model": BINARY | {"task": ["ranking"]}}, "model.task"),
-        ({"model": BINARY | {"weights": [[1]]}}, "model.weights: has 1 columns"),
-        ({"model": BINARY | {"classes": [1, 1]}}, "model.classes: repeats"),
-        ({"model": BINARY | {"task": ["multiclass"]}}, "model: has 1 rows"),
+        ({}, ("required", "dictionary")),
+        ({"dictionary": np.eye(2)}, ("required", "l1")),
+        ({"dictionary": np.eye(3), "l1": 0.1}, ("wrong_shape", "samples")),
+        ({"model": MODEL, "dictionary": np.eye(2)}, ("conflict", "dictionary")),
+        ({"model": MODEL, "l1": 0.2}, ("conflict", "l1")),
+        ({"model": MODEL, "samples": 2 * SAMPLES}, ("out_of_range", "samples", "row 1")),
+        (
+            {"model": MODEL | {"dictionary": [[1, 0], [0, 2]]}},
+            ("out_of_range", "model.dictionary", "row 1"),
+        ),
+        ({"model": MODEL | {"l1": [0]}}, ("out_of_range", "model.l1")),
+        ({"model": MODEL | {"l1": [1, 2, 3]}}, ("wrong_shape", "model.l1")),
+        ({"model": MODEL | {"bias": [1]}}, ("unknown_field", "model.bias")),
+        ({"model": BINARY | {"task": ["ranking"]}}, ("unknown_name", "model.task")),
+        ({"model": BINARY | {"weights": [[1]]}}, ("wrong_shape", "model.weights")),
+        ({"model": BINARY | {"classes": [1, 1]}}, ("repeated", "model.classes")),
+        ({"model": BINARY | {"task": ["multiclass"]}}, ("wrong_shape", "model")),
     ],
 )
-def test_a_faulty_model_or_request_is_refused(fields, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_a_faulty_model_or_request_is_refused(fields, fault):
+    with refused(*fault):
         running.run("dictionary-analyze", **({"samples": SAMPLES} | fields))

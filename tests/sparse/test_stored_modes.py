@@ -7,6 +7,7 @@ import pytest
 import genbound
 from genbound.errors import InvalidInput
 from genbound.sparse import SparseEncoder, encode, learn_dictionary
+from tests.refusals import refused
 from tests.sparse.samples import quick
 from tests.sparse.solver.optimality import random_problem
 
@@ -78,7 +79,7 @@ def test_a_request_may_repeat_its_models_mode_but_not_change_it():
     fields = {"samples": SAMPLES, "model": {"dictionary": DICTIONARY, "nonzeros": [2]}}
     assert genbound.run("sparse-encode", **fields, nonzeros=2).largest_support == 2
     for name, value in {"nonzeros": 3, "l1": 0.1, "positive": True, "max_error": 0.0}.items():
-        with pytest.raises(InvalidInput, match=f"^{name}: conflicts with the model"):
+        with refused("conflict", name):
             genbound.run("sparse-encode", **fields, **{name: value})
 
 
@@ -114,7 +115,7 @@ def test_a_mask_stays_with_the_columns_of_its_table(coder):
         np.testing.assert_allclose(coder(samples, mask), expected, atol=1e-12)
     with pytest.raises(InvalidInput, match=r"^mask: has no column names"):
         coder(TABLE[turned], MASK[:, ::-1])
-    with pytest.raises(InvalidInput, match=r"^samples: row \d+ holds NaN"):
+    with refused("missing_values", "samples", "row "):
         coder(gaps, SEEN | True)
 
 

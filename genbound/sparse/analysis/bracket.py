@@ -40,4 +40,5 @@ def bracket_seconds(atoms: int, size: int, effort: float) -> float:
 
 
 def bracket_bytes(atoms: int, size: int) -> float:
+    """About the most memory that bracketing μ_s takes."""
     return 8 * min(size * atoms**2, 4e7) + 80 * atoms**2

@@ -15,6 +15,8 @@ TINY = 1e-280
 
 
 class Gram(NamedTuple):
+    """A dictionary with its atoms' inner products, and a limit on their rounding error."""
+
     atoms: Floats
     matrix: Floats
     # No atom is longer.

@@ -3,7 +3,7 @@
 This is Definition 1 of Mehta and Gray. It is NP-hard, and only the lower end may enter a bound.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ _RELAXATION = 1.6
 _BEAM_WORK = 2.5e7
 _BEAM_ENTRIES = 1e6
 _WIDEST_BEAM = 32
-_MOST_ROUNDS = 12
+_MAX_ROUNDS = 12
 
 
 def certify_incoherence(dictionary: Any, tuned_for: Iterable[int] = ()) -> Floats:
@@ -33,7 +33,7 @@ def certify_incoherence(dictionary: Any, tuned_for: Iterable[int] = ()) -> Float
     dozen more and is best near that s.
     """
     gram = Gram.of(dictionary)
-    bounds = list(_quick_bounds(gram).values())
+    bounds = [bound for _, bound in _quick_bounds(gram)]
     count, dimension = gram.atoms.shape
     for size in tuned_for:
         if 1 < size <= min(count, dimension):
@@ -56,8 +56,10 @@ def bracket_incoherence(
             sparsity=size, lower=0.0, upper=0.0, subset=subset, exact=True, method="dimension"
         )
     bracket = _Bracket(gram, weakest_subset(gram.matrix, size, effort, stage(progress, 0, 0.2)))
-    for method, bounds in _quick_bounds(gram).items():
+    for method, bounds in _quick_bounds(gram):
         bracket.raise_lower(bounds[size - 1], method)
+        if bracket.exact:
+            break
     searchable = can_search(count, size)
     if searchable:
         bracket.close(effort * _SEARCH_WORK)
@@ -82,6 +84,8 @@ def coherence(dictionary: Any) -> tuple[float, list[int]] | None:
 
 
 class _Bracket:
+    """The best lower and upper ends found so far, with the subset that attains the upper."""
+
     def __init__(self, gram: Gram, subset: Indices) -> None:
         self.gram, self.subset = gram, subset
         self.upper = least_eigenvalue(gram.matrix, subset)
@@ -94,6 +98,7 @@ class _Bracket:
         return self.upper - self.lower <= 64 * self.rounding
 
     def raise_lower(self, value: float, method: Method) -> None:
+        """Take a proved lower end, if it is the best so far."""
         if value > self.lower:
             self.lower, self.method = float(value), method
 
@@ -137,15 +142,12 @@ class _Bracket:
         )
 
 
-def _quick_bounds(gram: Gram) -> dict[Method, Floats]:
-    """Lower bounds for s from 1 to the number of atoms."""
+def _quick_bounds(gram: Gram) -> Iterator[tuple[Method, Floats]]:
+    """Lower bounds for s from 1 to the number of atoms, the cheapest first."""
     count, dimension = gram.atoms.shape
-    bounds: dict[Method, Floats] = {
-        "gershgorin": _less_rounding(gram, -_largest_discs(-gram.matrix))
-    }
+    yield "gershgorin", _less_rounding(gram, -_largest_discs(-gram.matrix))
     if count <= dimension:
-        bounds["eigenvalue"] = _less_rounding(gram, np.full(count, _least_of_all(gram.matrix)))
-    return bounds
+        yield "eigenvalue", _less_rounding(gram, np.full(count, _least_of_all(gram.matrix)))
 
 
 def _dual_bound(gram: Gram, dual: Floats) -> Floats:
@@ -208,6 +210,7 @@ def _water_level(values: Floats, volume: float) -> float:
 
 
 def least_eigenvalue(gram: Floats, subset: Indices) -> float:
+    """The least eigenvalue of the Gram matrix of these atoms, as computed."""
     return float(np.linalg.eigvalsh(gram[np.ix_(subset, subset)])[0])
 
 
@@ -241,7 +244,7 @@ def _with_best_partner(gram: Floats) -> Floats:
 def _exchange(gram: Floats, beam: Indices, width: int) -> Indices:
     size = beam.shape[1]
     best, value = beam[0], least_eigenvalue(gram, beam[0])
-    for _ in range(_MOST_ROUNDS if 1 < size < len(gram) else 0):
+    for _ in range(_MAX_ROUNDS if 1 < size < len(gram) else 0):
         larger = _grow(gram, beam, min(size + 1 + size // 4, len(gram)), width)
         beam = _shrink(gram, larger, size, width)
         found = least_eigenvalue(gram, beam[0])

@@ -32,7 +32,7 @@ from genbound.sparse.solver.lanes import (
     unlabelled,
     zeros,
 )
-from genbound.sparse.solver.problem import EPSILON, Batch, Setting
+from genbound.sparse.solver.problem import EPSILON, KernelProblem, KernelRows
 from genbound.sparse.solver.products import RUN, dot, four_dots
 
 # An atom whose squared sine with the active atoms is below this lies in their span.
@@ -83,18 +83,25 @@ class ActiveSet(NamedTuple):
     listed: View
 
 
-def space_needed(setting: Setting, room: int) -> int:
+def space_needed(problem: KernelProblem, room: int) -> int:
     """How many zeros a kernel needs, three rows of its own included. RUN divides `room`."""
-    return (room + 8) * (room + RUN) + 7 * setting.width + 5 * setting.dimension + SCAN + 160
+    return (
+        (room + 8) * (room + RUN)
+        + 7 * problem.atoms.padded_size
+        + 5 * problem.atoms.dimension
+        + SCAN
+        + 160
+    )
 
 
 @step
-def lay_out(space: View, setting: Setting, room: int) -> ActiveSet:
+def lay_out(space: View, problem: KernelProblem, room: int) -> ActiveSet:
+    """An empty set, whose arrays are parts of `space`."""
     short = carve(space, 0, np.float64, room + RUN)
-    wide = carve(short, (room + 6, 0), np.float64, setting.width)
-    deep = carve(wide, (2, 0), np.float64, (setting.dimension + 7) & -8)
-    rough = carve(deep, (5, 0), np.float32, setting.width)
-    listed = carve(rough, (1, SCAN + room), np.int32, setting.width)
+    wide = carve(short, (room + 6, 0), np.float64, problem.atoms.padded_size)
+    deep = carve(wide, (2, 0), np.float64, (problem.atoms.dimension + 7) & -8)
+    rough = carve(deep, (5, 0), np.float32, problem.atoms.padded_size)
+    listed = carve(rough, (1, SCAN + room), np.int32, problem.atoms.padded_size)
     return ActiveSet(
         room=room,
         atoms=at(listed, (1, 1)),
@@ -120,38 +127,41 @@ def lay_out(space: View, setting: Setting, room: int) -> ActiveSet:
 
 
 @step
-def begin_row(setting: Setting, batch: Batch, row: int, active: ActiveSet) -> tuple[float, int]:
+def begin_row(
+    problem: KernelProblem, batch: KernelRows, row: int, active: ActiveSet
+) -> tuple[float, int]:
     """Returns the norm at which the row is encoded, or 0 if that is out of range, and the most
     atoms that can be independent."""
-    observed = setting.dimension
-    if setting.shares_gram:
+    observed = problem.atoms.dimension
+    if problem.gram.stored:
         length = math.sqrt(batch.squares[row])
     else:
-        scale = 1 / (setting.longest * setting.longest * setting.stiffness)
-        for i in range(setting.dimension):
+        scale = 1 / (problem.atoms.longest * problem.atoms.longest * problem.gram.ridge_factor)
+        for i in range(problem.atoms.dimension):
             hidden = batch.masked and batch.mask[row, i] == 0
             active.sample[i] = 0.0 if hidden else batch.values[row, i]
             active.scales[i] = 0.0 if hidden else scale
             observed -= hidden
-        length = math.sqrt(dot(active.sample, active.sample, setting.dimension))
+        length = math.sqrt(dot(active.sample, active.sample, problem.atoms.dimension))
     if not 1 / LARGEST_NORM <= length <= LARGEST_NORM:
         return 0.0, observed
-    norm, shrink = 1.0 if batch.normalize else length, 1 / (length * setting.longest)
-    if setting.shares_gram:
-        for j in range(0, setting.atoms, RUN):
+    norm, shrink = 1.0 if batch.normalize else length, 1 / (length * problem.atoms.longest)
+    if problem.gram.stored:
+        for j in range(0, problem.atoms.size, RUN):
             start = load(batch.products, (row, j), RUN) * shrink
             store(active.start, j, start)
             store(active.rough_start, j, start)
     else:
-        for i in range(setting.dimension):
+        for i in range(problem.atoms.dimension):
             active.sample[i] *= shrink
-        for j in range(setting.atoms):
+        for j in range(problem.atoms.size):
             active.correlations[j] = math.inf
-    return norm, setting.atoms if setting.has_l2 else min(setting.atoms, observed)
+    return norm, problem.atoms.size if problem.goal.has_l2 else min(problem.atoms.size, observed)
 
 
 @step
 def clear(active: ActiveSet, size: int) -> None:
+    """Empty the set, ready for the next row."""
     blank = zeros(active.code, RUN)
     for j in range(0, size, RUN):
         store(active.code, j, blank)
@@ -169,33 +179,35 @@ def reset(active: ActiveSet) -> None:
 
 
 @step
-def atom_of(setting: Setting, atom: int) -> View:
-    return at(setting.dictionary, (atom, 0))
+def atom_of(problem: KernelProblem, atom: int) -> View:
+    """This atom's row of the dictionary."""
+    return at(problem.atoms.rows, (atom, 0))
 
 
 @step
-def update_residual(setting: Setting, active: ActiveSet, size: int) -> None:
+def update_residual(problem: KernelProblem, active: ActiveSet, size: int) -> None:
     """Correlations need this after the code has changed."""
-    if setting.shares_gram:
+    if problem.gram.stored:
         return
     residual, atoms, code = active.residual, active.atoms, active.code
-    for c in range(setting.dimension):
+    for c in range(problem.atoms.dimension):
         residual[c] = 0.0
     for i in range(0, size, 4):
-        first, second = atom_of(setting, atoms[i]), atom_of(setting, atoms[i + 1])
-        third, fourth = atom_of(setting, atoms[i + 2]), atom_of(setting, atoms[i + 3])
+        first, second = atom_of(problem, atoms[i]), atom_of(problem, atoms[i + 1])
+        third, fourth = atom_of(problem, atoms[i + 2]), atom_of(problem, atoms[i + 3])
         w, x, y, z = code[i], code[i + 1], code[i + 2], code[i + 3]
-        for c in range(setting.dimension):
+        for c in range(problem.atoms.dimension):
             residual[c] += w * first[c] + x * second[c] + y * third[c] + z * fourth[c]
-    for c in range(setting.dimension):
+    for c in range(problem.atoms.dimension):
         residual[c] = active.sample[c] - active.scales[c] * residual[c]
 
 
 @step
-def correlation(setting: Setting, atom: int, active: ActiveSet, size: int) -> float:
-    if not setting.shares_gram:
-        return dot(active.residual, atom_of(setting, atom), setting.dimension)
-    overlaps, sums = at(setting.gram, (atom, 0)), zeros(active.code, 4)
+def correlation(problem: KernelProblem, atom: int, active: ActiveSet, size: int) -> float:
+    """An atom's inner product with the current residual."""
+    if not problem.gram.stored:
+        return dot(active.residual, atom_of(problem, atom), problem.atoms.dimension)
+    overlaps, sums = at(problem.gram.exact, (atom, 0)), zeros(active.code, 4)
     for j in range(0, size, 4):
         sums = sums + gather(overlaps, at(active.atoms, j), 4) * load(active.code, j, 4)
     found: float = active.start[atom] - total(sums)
@@ -203,45 +215,47 @@ def correlation(setting: Setting, atom: int, active: ActiveSet, size: int) -> fl
 
 
 @step
-def correlate_listed(setting: Setting, active: ActiveSet, count: int) -> None:
+def correlate_listed(problem: KernelProblem, active: ActiveSet, count: int) -> None:
     """Without a Gram matrix: make `correlations` exact for the first atoms of `listed`."""
     for i in range(count, (count + 3) & -4):
         active.listed[i] = active.listed[0]
     for i in range(0, count, 4):
         chosen = at(active.listed, i)
-        pulls = four_dots(active.residual, setting.dictionary, chosen, setting.dimension)
+        pulls = four_dots(active.residual, problem.atoms.rows, chosen, problem.atoms.dimension)
         for k in range(4):
             active.correlations[chosen[k]] = pulls[k]
 
 
 @step
-def scaled_square(setting: Setting, atom: int, active: ActiveSet) -> float:
+def scaled_square(problem: KernelProblem, atom: int, active: ActiveSet) -> float:
     """Without a Gram matrix: its entry on the diagonal, less the ridge. Fills `scaled_atom`."""
-    entries = atom_of(setting, atom)
-    for c in range(setting.dimension):
+    entries = atom_of(problem, atom)
+    for c in range(problem.atoms.dimension):
         active.scaled_atom[c] = active.scales[c] * entries[c]
-    return dot(active.scaled_atom, entries, setting.dimension)
+    return dot(active.scaled_atom, entries, problem.atoms.dimension)
 
 
 @step
 def project(
-    setting: Setting, atom: int, active: ActiveSet, size: int
+    problem: KernelProblem, atom: int, active: ActiveSet, size: int
 ) -> tuple[float, float, float]:
     """Write an inactive atom in terms of the active ones, as `direction`.
 
     Returns its squared norm, its squared distance from their span, and its correlation.
     """
-    if setting.shares_gram:
-        overlaps = at(setting.gram, (atom, 0))
+    if problem.gram.stored:
+        overlaps = at(problem.gram.exact, (atom, 0))
         square = overlaps[atom]
         for j in range(0, size, RUN):
             store(active.overlap, j, gather(overlaps, at(active.atoms, j), RUN))
     else:
-        square = scaled_square(setting, atom, active) + setting.ridges[atom]
-        active.start[atom] = dot(active.sample, atom_of(setting, atom), setting.dimension)
+        square = scaled_square(problem, atom, active) + problem.gram.ridges[atom]
+        active.start[atom] = dot(active.sample, atom_of(problem, atom), problem.atoms.dimension)
         for i in range(0, size, 4):
             chosen = at(active.atoms, i)
-            products = four_dots(active.scaled_atom, setting.dictionary, chosen, setting.dimension)
+            products = four_dots(
+                active.scaled_atom, problem.atoms.rows, chosen, problem.atoms.dimension
+            )
             for k in range(4):
                 active.overlap[i + k] = products[k]
     apply_inverse(active, size)
@@ -255,6 +269,7 @@ def project(
 
 @step
 def apply_inverse(active: ActiveSet, size: int) -> None:
+    """Set `direction` to the inverse of the active atoms' Gram matrix times `overlap`."""
     factor, shares, pivots = active.factor, active.shares, active.pivots
     # Four sums at a time, so that none waits for the last product.
     for i in range(0, size, 4):
@@ -293,6 +308,7 @@ def largest_inverse(active: ActiveSet, size: int) -> float:
 
 @step
 def move(active: ActiveSet, length: float, size: int) -> None:
+    """Add `length` times `direction` to the code."""
     for j in range(0, size, RUN):
         code = load(active.code, j, RUN) + length * load(active.direction, j, RUN)
         store(active.code, j, code)
@@ -310,9 +326,9 @@ def mass(active: ActiveSet, size: int) -> float:
 
 
 @step
-def rounding(setting: Setting, terms: float, size: int) -> float:
+def rounding(problem: KernelProblem, terms: float, size: int) -> float:
     """The most that rounding moves a correlation, whose terms sum to at most `terms`."""
-    return (setting.dimension + size + 16) * EPSILON / 2 * terms
+    return (problem.atoms.dimension + size + 16) * EPSILON / 2 * terms
 
 
 @step
@@ -327,15 +343,15 @@ def weighed(active: ActiveSet, by_atom: View, size: int, signed: bool) -> float:
 
 
 @step
-def drift(setting: Setting, level: float, active: ActiveSet, size: int) -> float:
+def drift(problem: KernelProblem, level: float, active: ActiveSet, size: int) -> float:
     """How far the active correlations are from ±level·weight: each in `overlap`, and the worst."""
     worst = 0.0
     for i in range(size):
         atom = active.atoms[i]
-        miss = correlation(setting, atom, active, size)
-        if not setting.shares_gram:
-            miss -= setting.ridges[atom] * active.code[i]
-        miss -= level * setting.weights[atom] * active.signs[i]
+        miss = correlation(problem, atom, active, size)
+        if not problem.gram.stored:
+            miss -= problem.gram.ridges[atom] * active.code[i]
+        miss -= level * problem.goal.weights[atom] * active.signs[i]
         active.overlap[i], worst = miss, max(worst, abs(miss))
     return worst
 
@@ -416,10 +432,10 @@ def append(
 
 @step
 def enter(
-    setting: Setting, atom: int, limit: float, rank: int, active: ActiveSet, size: int
+    problem: KernelProblem, atom: int, limit: float, rank: int, active: ActiveSet, size: int
 ) -> int:
     """Make an atom active at the correlation ±`limit`, and return the new size."""
-    square, distance, pull = project(setting, atom, active, size)
+    square, distance, pull = project(problem, atom, active, size)
     sign, excess, coefficient = math.copysign(1.0, pull), abs(pull) - limit, 0.0
     while True:
         independent = distance > DEPENDENT * square and size < rank

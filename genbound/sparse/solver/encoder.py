@@ -5,16 +5,18 @@ import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
 from genbound.data.choices import Wanted, column_names, with_mask
+from genbound.errors import InvalidInput, NumericalError
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Progress, no_progress
 from genbound.sparse.cost import gram_pays
@@ -23,16 +25,16 @@ from genbound.sparse.model import check_dimension
 from genbound.sparse.solver import few_atoms
 from genbound.sparse.solver.batch import BatchSolver, FewAtomsSolver, merge_repeats
 from genbound.sparse.solver.problem import (
-    Entries,
-    Findings,
-    Problem,
-    Rows,
+    CodeEntries,
+    CodingProblem,
+    RowReports,
+    SampleRows,
     as_floats,
     as_mask,
     as_matrix,
 )
 
-Codes: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+Codes: TypeAlias = "csr_array[Any, tuple[int, int]]"
 
 # The entries of samples and correlations that one thread holds at a time.
 _CHUNK_ENTRIES = 1 << 19
@@ -85,7 +87,10 @@ class Encoder:
         expected_rows: float = math.inf,
     ) -> None:
         self.mode = Mode.of(l1, l2, positive, nonzeros, max_error)
-        self._problem, self._columns = Problem.of(dictionary, self.mode), column_names(dictionary)
+        self._problem, self._columns = (
+            CodingProblem.of(dictionary, self.mode),
+            column_names(dictionary),
+        )
         self.atoms, self.l1, self.l2 = self._problem.atoms, self.mode.l1, self.mode.l2
         self._expected_rows, self._places = expected_rows, None
         if l2 and len(self.atoms) >= _MANY_ATOMS and (merged := merge_repeats(self._problem)):
@@ -96,7 +101,7 @@ class Encoder:
         """D·Dᵀ + l2·I."""
         if self._places is None:
             return self._with_gram.gram()
-        return BatchSolver(Problem.of(self.atoms, self.mode), shares_gram=True).gram()
+        return BatchSolver(CodingProblem.of(self.atoms, self.mode), shares_gram=True).gram()
 
     def encode(
         self,
@@ -104,6 +109,7 @@ class Encoder:
         *,
         mask: Any = None,
         normalize: bool = False,
+        dtype: DTypeLike = np.float64,
         threads: int | None = None,
         progress: Progress = no_progress,
         first_row: int = 0,
@@ -120,31 +126,39 @@ class Encoder:
             mask = as_mask(mask, samples.shape)
         if threads is not None:
             check_count(threads, "threads")
+        single = _is_single(dtype)
         solver = self._solver if mask is None else self._without_gram
         count = samples.shape[0]
-        found, numbers = Findings.blank(count), range(first_row, first_row + count)
+        found, numbers = RowReports.blank(count), range(first_row, first_row + count)
         if count == 1:
             entries = solver.solve(_rows(samples, mask, normalize, numbers), found)
         else:
 
-            def solve_chunk(chunk: slice) -> Entries:
+            def solve_chunk(chunk: slice) -> CodeEntries:
                 shown = None if mask is None else mask[chunk]
                 rows = _rows(samples[chunk], shown, normalize, numbers[chunk])
                 return solver.solve(rows, found.part(chunk))
 
             threads = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
             chunks = self._chunks(samples, threads, mask is not None)
-            entries = Entries.join(_spread(solve_chunk, chunks, threads, progress))
+            entries = CodeEntries.join(_spread(solve_chunk, chunks, threads, progress))
         progress(1.0)
-        return self._assemble(entries, found)
+        encoding = self._assemble(entries, found)
+        if single:
+            encoding.codes.data = _in_single_precision(encoding.codes.data)
+        return encoding
 
     @cached_property
     def _solver(self) -> BatchSolver | FewAtomsSolver:
         problem, rows = self._problem, self._expected_rows
-        few = len(problem.atoms) <= few_atoms.MOST_ATOMS and self.mode.penalised
+        few = len(problem.atoms) <= few_atoms.MAX_ATOMS and self.mode.penalised
         if few and rows >= _MANY_ROWS and (tables := few_atoms.tabulate(problem)):
             return FewAtomsSolver(problem, tables)
-        return self._with_gram if gram_pays(rows, len(problem.atoms)) else self._without_gram
+        return self._with_gram if self._gram_pays else self._without_gram
+
+    @property
+    def _gram_pays(self) -> bool:
+        return gram_pays(self._expected_rows, len(self._problem.atoms), self.mode.nonzeros)
 
     @cached_property
     def _with_gram(self) -> BatchSolver:
@@ -162,17 +176,17 @@ class Encoder:
             and samples.dtype == float
             and samples.flags.c_contiguous
         )
-        # Rows that need no copy still take time, between reports of progress.
+        # SampleRows that need no copy still take time, between reports of progress.
         copied = dimension // 8 if ready else dimension
         most = max(_CHUNK_ENTRIES // (atoms + copied + 16), 48)
         fewest = max(_LEAST_WORK // (atoms * (dimension + 300)), 32)
-        if masked or not gram_pays(self._expected_rows, atoms):
+        if masked or not self._gram_pays:
             most, fewest = max(16 * _CHUNK_ENTRIES // (atoms * (dimension + 16) + 1000), 1), 2
         chunks = threads * -(-count // (most * threads))
         length = max(-(-count // chunks), min(most, fewest))
         return [slice(start, start + length) for start in range(0, count, length)]
 
-    def _assemble(self, entries: Entries, found: Findings) -> Encoding:
+    def _assemble(self, entries: CodeEntries, found: RowReports) -> Encoding:
         codes = pack_codes(entries.data, entries.indices, found.counts, len(self._problem.atoms))
         if self._places is not None:
             codes.data /= np.bincount(self._places)[codes.indices]
@@ -194,6 +208,7 @@ def encode(
     max_error: float | None = None,
     mask: Any = None,
     normalize: bool = False,
+    dtype: DTypeLike = np.float64,
     threads: int | None = None,
     progress: Progress = no_progress,
 ) -> Encoding:
@@ -204,8 +219,12 @@ def encode(
     ‖z‖₁ with ‖x − zD‖² ≤ `max_error`, and `nonzeros` for at most so many atoms, chosen greedily
     until any `max_error` is met. `positive` forbids negative entries. Where `mask` is false, an
     entry of `samples` is ignored, even if it is NaN. `normalize` scales each sample to unit norm
-    first. `threads` defaults to numba's NUMBA_NUM_THREADS, and does not change the result. Raises
-    NumericalError rather than return a code that is not optimal.
+    first. `threads` defaults to numba's NUMBA_NUM_THREADS, and does not change the result.
+
+    With `dtype` float32 the codes are still solved and checked in double precision, and then
+    rounded; the evidence in `Encoding` is for the codes before that.
+
+    Raises NumericalError rather than return a code that is not optimal.
     """
     if (columns := column_names(dictionary)) or mask is not None:
         samples, mask = _matched(samples, mask, columns)
@@ -220,7 +239,7 @@ def encode(
         expected_rows=samples.shape[0],
     )
     return encoder.encode(
-        samples, mask=mask, normalize=normalize, threads=threads, progress=progress
+        samples, mask=mask, normalize=normalize, dtype=dtype, threads=threads, progress=progress
     )
 
 
@@ -233,42 +252,62 @@ def _matched(samples: Any, mask: Any, columns: list[str] | None) -> tuple[Any, A
     return with_mask(samples, mask, Wanted(columns or [], "dictionary", strict=False), "samples")
 
 
-def _rows(samples: Any, mask: Any, normalize: bool, numbers: range) -> Rows:
+def _rows(samples: Any, mask: Any, normalize: bool, numbers: range) -> SampleRows:
     observed = None if mask is None else as_floats(mask, np.uint8)
-    return Rows(as_floats(samples), observed, bool(normalize), numbers)
+    return SampleRows(as_floats(samples), observed, bool(normalize), numbers)
+
+
+def _is_single(dtype: Any) -> bool:
+    if dtype in (np.float32, "float32"):
+        return True
+    if dtype in (np.float64, "float64", float):
+        return False
+    raise InvalidInput("dtype", f"is {dtype!r}; give float32 or float64", code="unsupported")
+
+
+def _in_single_precision(entries: Floats) -> NDArray[np.float32]:
+    sizes, limits = np.abs(entries), np.finfo(np.float32)
+    if ((sizes < limits.tiny) | (sizes > limits.max)).any():
+        raise NumericalError(
+            "dtype: a code is beyond the range of float32; use float64, or rescale"
+        )
+    return entries.astype(np.float32)
 
 
 def pack_codes(data: Floats, indices: NDArray[np.int32], counts: NDArray[Any], atoms: int) -> Codes:
+    """The CSR array whose rows have `counts` of these entries each.
+
+    It fills in a copy of an empty array, because SciPy's constructor spends 8 µs on checks. That
+    would make a call for one row, as in serving, take two thirds longer.
+    """
     pointers: NDArray[Any] = np.zeros(len(counts) + 1, np.int32 if len(data) < 2**31 else np.int64)
     np.add.accumulate(counts, dtype=pointers.dtype, out=pointers[1:])
-    # SciPy's constructor checks its input for longer than a row takes to solve.
-    codes: Codes = csr_array.__new__(csr_array)
-    vars(codes).update(_blank_attributes(len(counts), atoms))
+    codes = copy(_empty_codes(len(counts), atoms))
     codes.data, codes.indptr = data, pointers
     codes.indices = indices.astype(pointers.dtype, copy=False)
     return codes
 
 
-@lru_cache(maxsize=4)
-def _blank_attributes(rows: int, atoms: int) -> dict[str, Any]:
-    return vars(csr_array((rows, atoms))) | {"indptr": None}
+@lru_cache(maxsize=2)
+def _empty_codes(rows: int, atoms: int) -> Codes:
+    return csr_array((rows, atoms))
 
 
 @cache
-def _helpers() -> ThreadPoolExecutor:
+def _thread_pool() -> ThreadPoolExecutor:
     """Kept between calls: starting a thread takes as long as encoding hundreds of rows."""
     return ThreadPoolExecutor(256, "genbound")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.cache_clear)
+    os.register_at_fork(after_in_child=_thread_pool.cache_clear)
 
 
 def _spread(
-    work: Callable[[slice], Entries], chunks: list[slice], threads: int, progress: Progress
-) -> list[Entries]:
+    work: Callable[[slice], CodeEntries], chunks: list[slice], threads: int, progress: Progress
+) -> list[CodeEntries]:
     """`work` on each chunk, in their order. The caller's thread works too, and reports progress."""
-    done: dict[int, Entries] = {}
+    done: dict[int, CodeEntries] = {}
     waiting = iter(chunks)
 
     def drain(report: Progress) -> None:
@@ -279,8 +318,10 @@ def _spread(
         finally:
             deque(waiting, 0)  # After an error, nobody starts more.
 
-    helping = [_helpers().submit(drain, no_progress) for _ in range(min(threads, len(chunks)) - 1)]
+    others = [
+        _thread_pool().submit(drain, no_progress) for _ in range(min(threads, len(chunks)) - 1)
+    ]
     drain(progress)
-    for helper in helping:
-        helper.result()
+    for other in others:
+        other.result()
     return [done[chunk.start] for chunk in chunks]

@@ -32,20 +32,20 @@ from genbound.sparse.solver.problem import (
     EPSILON,
     UNIQUE,
     UNSOLVED,
-    Findings,
+    CodingProblem,
     Plain,
-    Problem,
+    RowReports,
     record_penalised,
 )
 from genbound.sparse.solver.products import Integers
 
-MOST_ATOMS = 4
+MAX_ATOMS = 4
 _LARGEST_CONDITION = 1e5
 _GUESSES = 8
 
 
-class Tables(NamedTuple):
-    """Padded with zero atoms to MOST_ATOMS."""
+class SubsetTables(NamedTuple):
+    """Padded with zero atoms to MAX_ATOMS."""
 
     # The atoms as columns.
     columns: Floats
@@ -59,18 +59,18 @@ class Tables(NamedTuple):
     positive: bool
 
 
-def tabulate(problem: Problem) -> Tables | None:
+def tabulate(problem: CodingProblem) -> SubsetTables | None:
     """None if the atoms are too near to dependent."""
-    atoms, spare = problem.atoms, MOST_ATOMS - len(problem.atoms)
+    atoms, spare = problem.atoms, MAX_ATOMS - len(problem.atoms)
     gram = atoms @ atoms.T + np.diag(problem.l2)
     least, most = np.linalg.eigvalsh(gram)[[0, -1]]
     if not least * _LARGEST_CONDITION > most:
         return None
-    inverses = np.zeros((2**MOST_ATOMS, MOST_ATOMS, MOST_ATOMS))
+    inverses = np.zeros((2**MAX_ATOMS, MAX_ATOMS, MAX_ATOMS))
     for subset in range(1, 2 ** len(atoms)):
         members = [j for j in range(len(atoms)) if subset >> j & 1]
         inverses[subset][np.ix_(members, members)] = np.linalg.inv(gram[np.ix_(members, members)])
-    return Tables(
+    return SubsetTables(
         np.ascontiguousarray(np.pad(atoms.T, [(0, 0), (0, spare)])),
         np.pad(gram, (0, spare)),
         inverses,
@@ -95,11 +95,11 @@ def _signs(pull: Lanes, l1: Lanes, positive: bool) -> Lanes:
 
 @kernel
 def solve_rows(
-    tables: Plain, values: Floats, normalize: bool, indices: Integers, data: Floats, findings: Plain
+    tables: Plain, values: Floats, normalize: bool, indices: Integers, data: Floats, reports: Plain
 ) -> tuple[int, float]:
     """Returns how many entries of `data` are filled, and the worst violation."""
     columns, gram, inverses, penalties, least_l1, longest, ridged_square, positive = view(tables)
-    rows, found, dimension = view(values), Findings(*view(findings)), values.shape[1]
+    rows, found, dimension = view(values), RowReports(*view(reports)), values.shape[1]
     l1, filled, worst = load(penalties, 0, 4), 0, 0.0
     for row in range(len(values)):
         start, square, blank = zeros(columns, 4), 0.0, True

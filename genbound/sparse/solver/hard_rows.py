@@ -23,10 +23,10 @@ from genbound.sparse.solver.problem import (
     TIE,
     UNIQUE,
     UNSOLVED,
-    Entries,
-    Findings,
-    Problem,
-    Rows,
+    CodeEntries,
+    CodingProblem,
+    RowReports,
+    SampleRows,
     check_row,
     record_least_l1,
     record_penalised,
@@ -41,6 +41,8 @@ _SLIGHT_L1 = 2.0**-23
 
 
 class _Assessment(NamedTuple):
+    """A code's worst violation of optimality, its squared residual and its objective."""
+
     violation: float
     error: float
     objective: float
@@ -57,9 +59,11 @@ class _Lasso:
     positive: bool
 
     def with_l1(self, l1: float | Floats) -> "_Lasso":
+        """The same problem with other penalties."""
         return replace(self, l1=np.full(len(self.l1), l1))
 
     def excess(self, correlations: NDArray[Any]) -> NDArray[Any]:
+        """How far each atom's correlation is above its penalty."""
         return (correlations if self.positive else abs(correlations)) - self.l1
 
     def correlate(self, code: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -208,21 +212,28 @@ def _reach_last_axis(system: Floats) -> Floats:
         return np.zeros(system.shape[1])
 
 
-def settle(problem: Problem, rows: Rows, guesses: Entries, found: Findings) -> Entries:
+def settle(
+    problem: CodingProblem, rows: SampleRows, guesses: CodeEntries, found: RowReports
+) -> CodeEntries:
     """Solve the UNSOLVED rows, and decide whether theirs and the TIED codes are unique."""
     ends, parts = np.cumsum(found.counts), []
     starts, atoms = ends - found.counts, problem.atoms / problem.longest
     # A candidate may be anything, even NaN. Only its assessment counts.
     with np.errstate(all="ignore"):
         for row, span in enumerate(map(slice, starts, ends)):
-            guess = Entries(guesses.indices[span], guesses.data[span], 0.0)
+            guess = CodeEntries(guesses.indices[span], guesses.data[span], 0.0)
             parts.append(_settle_row(problem, atoms, rows, row, guess, found))
-    return Entries.join(parts)
+    return CodeEntries.join(parts)
 
 
 def _settle_row(
-    problem: Problem, atoms: Floats, rows: Rows, row: int, guess: Entries, found: Findings
-) -> Entries:
+    problem: CodingProblem,
+    atoms: Floats,
+    rows: SampleRows,
+    row: int,
+    guess: CodeEntries,
+    found: RowReports,
+) -> CodeEntries:
     mode, values, number = problem.mode, rows.values[row], int(rows.numbers[row])
     if rows.mask is not None:
         values, atoms = np.where(rows.mask[row], values, 0.0), atoms * rows.mask[row]
@@ -243,7 +254,7 @@ def _settle_row(
         else:
             lasso, code, data, violation = _solve_within(lasso, mode.max_error, norm, unit, number)
             record_least_l1(found, row, violation, reach, unit, abs(code).sum(), lasso.l1[0])
-        guess = Entries(np.flatnonzero(code).astype(np.int32), data, violation)
+        guess = CodeEntries(np.flatnonzero(code).astype(np.int32), data, violation)
     elif mode.max_error is not None:
         lasso = lasso.with_l1(float(lasso.excess(lasso.correlate(code)[1]).max() + l1[0]))
     found.counts[row] = len(guess.data)
@@ -305,6 +316,7 @@ def _solve_within(
         "max_error",
         f"no code that can be checked brings row {row} nearer than a squared residual of "
         f"{least * norm**2:.6g}; raise it, add atoms, or add `nonzeros` to take the nearest found",
+        code="out_of_range",
     )
 
 

@@ -57,6 +57,7 @@ reordering_step = _part(fastmath={"reassoc", "contract"})
 
 @step
 def padded(length: int, width: int) -> int:
+    """`length`, rounded up to a multiple of `width`."""
     return -(-length // width) * width
 
 
@@ -74,12 +75,16 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 class _ViewType(types.Type):
+    """Numba's type for a view."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"View({dtype})")
 
 
 class _LanesType(types.Type):
+    """Numba's type for `width` numbers that are held in vector registers."""
+
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"Lanes({dtype}, {width})")
@@ -87,6 +92,8 @@ class _LanesType(types.Type):
 
 @register_model(_ViewType)
 class _ViewModel(models.StructModel):
+    """In machine code, a view is a pointer and a row length."""
+
     def __init__(self, manager: Any, kind: _ViewType) -> None:
         members = [("start", types.CPointer(kind.dtype)), ("row_length", types.int64)]
         super().__init__(manager, kind, members)  # type: ignore[no-untyped-call]
@@ -94,6 +101,8 @@ class _ViewModel(models.StructModel):
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
+    """In machine code, lanes are an LLVM vector."""
+
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, _ir.VectorType(element, lanes.width))  # type: ignore[no-untyped-call]
@@ -373,6 +382,7 @@ largest = _reduction(_greater)
 
 @_intrinsic
 def lane(_: Any, lanes: Any, place: Any) -> Any:
+    """The number in one lane."""
     return lanes.dtype(lanes, types.int64), lambda _, builder, __, xs: builder.extract_element(*xs)
 
 

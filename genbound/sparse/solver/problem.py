@@ -14,14 +14,14 @@ from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats
 from genbound.sparse.mode import LARGEST_NORM, Mode, check_longest_atom, check_sample_norm
 from genbound.sparse.model import NOT_FINITE
-from genbound.sparse.solver.lanes import read_only, step
+from genbound.sparse.solver.lanes import read_only, step, view
 from genbound.sparse.solver.products import Integers, largest_square
 
 # Correlations this near l1, as a share of the size of their terms, are taken to tie with it.
 TIE = 1e-12
 EPSILON = 2.0**-52
 # A scan labels each atom in the last bits of a float32.
-_MOST_ATOMS = 1 << 22
+_MAX_ATOMS = 1 << 22
 
 # A row's verdict, which is 0 only if UNIQUE. A TIED code is optimal, but may not be alone.
 UNIQUE, NOT_UNIQUE, TIED, UNSOLVED, NEEDS_ROOM = range(5)
@@ -37,7 +37,7 @@ def filled(length: int, value: float, dtype: type = np.float64) -> NDArray[Any]:
 
 
 @dataclass(eq=False, slots=True)
-class Problem:
+class CodingProblem:
     """Minimise ½‖x − z·atoms‖² + Σ l1·|z| + ½·Σ l2·z², or what `mode` asks for instead."""
 
     atoms: Floats
@@ -51,16 +51,23 @@ class Problem:
 
     @classmethod
     def of(cls, dictionary: Any, mode: Mode) -> Self:
+        """The problem for a dictionary of any array type, which is checked."""
         atoms = read_only(as_floats(as_matrix(dictionary, "dictionary")))
-        if len(atoms) > _MOST_ATOMS:
+        if len(atoms) > _MAX_ATOMS:
             raise InvalidInput(
-                "dictionary", f"has {len(atoms):,} atoms; give at most {_MOST_ATOMS:,}"
+                "dictionary",
+                f"has {len(atoms):,} atoms; give at most {_MAX_ATOMS:,}",
+                code="too_many",
             )
         mode.check_atoms(len(atoms))
         longest = math.sqrt(largest_square(atoms))
         if not 1 / LARGEST_NORM <= longest <= LARGEST_NORM:
             if not np.isfinite(atoms).all():
-                raise InvalidInput("dictionary", "holds NaN or an infinity; drop those atoms")
+                raise InvalidInput(
+                    "dictionary",
+                    "holds NaN or an infinity; drop those atoms",
+                    code="missing_values",
+                )
             check_longest_atom(longest or float(abs(atoms).max()))
         least_l1 = mode.least_l1 if mode.penalised else 1.0
         l1 = filled(len(atoms), least_l1) if mode.atom_l1 is None else mode.atom_l1.dense()
@@ -68,39 +75,70 @@ class Problem:
         return cls(atoms, mode, l1, l2, least_l1, longest or 1.0)
 
 
-class Setting(NamedTuple):
-    """A problem as the kernels take it. `gram` is (D·Dᵀ + diag(l2))/(longest²·stiffness)."""
+class AtomTable(NamedTuple):
+    """The dictionary, with the sizes that a scan over its atoms needs."""
 
-    dictionary: Floats
-    gram: Floats
-    rough_gram: NDArray[np.float32]
-    # The square roots of its diagonal.
-    norms: Floats
-    # Each atom's l1 as a share of the largest, which is `l1`. Padded with ones.
-    weights: Floats
-    rough_weights: NDArray[np.float32]
-    # The l2, scaled as in `gram`.
-    ridges: Floats
-    atoms: int
+    rows: Floats
+    size: int
     dimension: int
-    # The atoms with their padding, and a power of two that is at least as many.
-    width: int
-    labels: int
-    most_active: int
+    # No atom is longer.
     longest: float
+    # `size`, rounded up to a whole number of scanning steps.
+    padded_size: int
+    # A power of two above every atom's number, for `lanes.labelled`.
+    label_range: int
+
+
+class ScaledGram(NamedTuple):
+    """The matrix (D·Dᵀ + diag(l2))/(longest²·ridge_factor), in which no entry exceeds 1."""
+
+    # If false, the next three are empty, and each row works from its residual instead.
+    stored: bool
+    exact: Floats
+    # A copy in single precision, for scans.
+    rough: NDArray[np.float32]
+    # The square roots of the diagonal.
+    norms: Floats
+    # Each atom's l2, scaled like the matrix.
+    ridges: Floats
     # 1 + l2/longest².
-    stiffness: float
+    ridge_factor: float
+
+
+class Goal(NamedTuple):
+    """What makes a code the right one: the request's mode, as numbers."""
+
+    # The largest and the smallest of the atoms' penalties.
     l1: float
     least_l1: float
-    # Negative if there is none.
-    max_error: float
+    # Each atom's penalty as a share of `l1`, padded with ones; and a copy in single precision.
+    weights: Floats
+    rough_weights: NDArray[np.float32]
     has_l2: bool
     positive: bool
-    shares_gram: bool
+    # Negative if there is none.
+    max_error: float
+    # The most atoms that a kernel puts in one code.
+    max_active: int
 
 
-class Batch(NamedTuple):
-    """Rows as the kernels take them. An array that is not needed is empty."""
+class KernelProblem(NamedTuple):
+    """A `CodingProblem` as the kernels take it: scaled, padded, and free of Python objects."""
+
+    atoms: AtomTable
+    gram: ScaledGram
+    goal: Goal
+
+
+@step
+def unpack_problem(parts: Plain) -> KernelProblem:
+    """Inside a kernel: the problem whose three parts were passed as plain tuples."""
+    atoms, gram, goal = view(parts)
+    return KernelProblem(AtomTable(*atoms), ScaledGram(*gram), Goal(*goal))
+
+
+class KernelRows(NamedTuple):
+    """SampleRows as the kernels take them. An array that is not needed is empty."""
 
     values: Floats
     mask: NDArray[np.uint8]
@@ -111,12 +149,13 @@ class Batch(NamedTuple):
     masked: bool
     normalize: bool
 
-    def after(self, done: int) -> "Batch":
+    def after(self, done: int) -> "KernelRows":
+        """The rows that are left when the first `done` are solved."""
         arrays = self.values[done:], self.mask[done:], self.products[done:], self.squares[done:]
-        return Batch(*arrays, self.length - done, self.masked, self.normalize)
+        return KernelRows(*arrays, self.length - done, self.masked, self.normalize)
 
 
-class Rows(NamedTuple):
+class SampleRows(NamedTuple):
     """Some samples, with the numbers by which errors call them."""
 
     values: Floats
@@ -124,13 +163,16 @@ class Rows(NamedTuple):
     normalize: bool
     numbers: range | NDArray[Any]
 
-    def take(self, chosen: NDArray[np.intp]) -> "Rows":
+    def take(self, chosen: NDArray[np.intp]) -> "SampleRows":
+        """Only the chosen rows, which keep their numbers."""
         mask = None if self.mask is None else self.mask[chosen]
-        return Rows(self.values[chosen], mask, self.normalize, np.asarray(self.numbers)[chosen])
+        return SampleRows(
+            self.values[chosen], mask, self.normalize, np.asarray(self.numbers)[chosen]
+        )
 
 
-class Findings(NamedTuple):
-    """One entry a row. `Encoding` explains the last three."""
+class RowReports(NamedTuple):
+    """What a solver reports of each row's code. `Encoding` explains the last three."""
 
     counts: Integers
     verdicts: NDArray[np.uint8]
@@ -140,14 +182,16 @@ class Findings(NamedTuple):
 
     @classmethod
     def blank(cls, rows: int) -> Self:
+        """Space for a solver to fill."""
         counts, verdicts = np.empty(rows, np.int32), np.empty(rows, np.uint8)
         return cls(counts, verdicts, np.empty(rows), np.empty(rows), np.empty(rows))
 
-    def part(self, rows: slice) -> "Findings":
-        return Findings._make([entries[rows] for entries in self])
+    def part(self, rows: slice) -> "RowReports":
+        """A view of some rows, through which they can be filled."""
+        return RowReports._make([entries[rows] for entries in self])
 
 
-class Entries(NamedTuple):
+class CodeEntries(NamedTuple):
     """The non-zero entries of some rows' codes, one row after another."""
 
     indices: Integers
@@ -156,7 +200,8 @@ class Entries(NamedTuple):
     optimality: float
 
     @classmethod
-    def join(cls, parts: "list[Entries]") -> "Entries":
+    def join(cls, parts: "list[CodeEntries]") -> "CodeEntries":
+        """The entries of consecutive runs of rows."""
         if len(parts) == 1:
             return parts[0]
         indices, data, optimality = zip(*parts, strict=True)
@@ -165,7 +210,7 @@ class Entries(NamedTuple):
 
 @step
 def record_penalised(
-    found: Findings, row: int, violation: float, objective: float, doubt: float, least_l1: float
+    found: RowReports, row: int, violation: float, objective: float, doubt: float, least_l1: float
 ) -> None:
     """The code's true objective is within `doubt` of `objective`."""
     # The residual, shrunk by this share, is feasible for the dual. That loses at most
@@ -177,7 +222,7 @@ def record_penalised(
 
 @step
 def record_least_l1(
-    found: Findings,
+    found: RowReports,
     row: int,
     violation: float,
     reach: float,
@@ -193,8 +238,9 @@ def record_least_l1(
 
 
 def check_row(values: Floats, row: int, normalize: bool) -> None:
+    """Refuse a sample that is not finite, or is too long."""
     if not np.isfinite(values).all():
-        raise InvalidInput("samples", f"row {row} holds {NOT_FINITE}")
+        raise InvalidInput("samples", f"row {row} holds {NOT_FINITE}", code="missing_values")
     if not normalize:
         check_sample_norm(math.hypot(*values.tolist()), row)
 
@@ -203,10 +249,14 @@ def as_matrix(values: Any, field: str) -> Any:
     """A dense or CSR matrix of real numbers, in the type that it came in."""
     matrix = values if type(values) is np.ndarray else _convert(values, field)
     if matrix.dtype.kind not in "biuf":
-        raise InvalidInput(field, f"has the type {matrix.dtype}; give real numbers")
+        raise InvalidInput(
+            field, f"has the type {matrix.dtype}; give real numbers", code="wrong_type"
+        )
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise InvalidInput(
-            field, f"has shape {matrix.shape}; give a matrix with at least one row and column"
+            field,
+            f"has shape {matrix.shape}; give a matrix with at least one row and column",
+            code="wrong_shape",
         )
     return matrix
 
@@ -216,25 +266,34 @@ def _convert(values: Any, field: str) -> Any:
         refuse_masked(values)
     except ValueError:
         cure = "fill them in, or use `mask` for samples with gaps"
-        raise InvalidInput(field, f"has masked entries; {cure}") from None
+        raise InvalidInput(field, f"has masked entries; {cure}", code="missing_values") from None
     if isinstance(values, Array):
         return values.load()
     try:
         return values.tocsr() if is_sparse(values) else plain(values)
     except ValueError:
-        raise InvalidInput(field, "the rows differ in length; give a matrix") from None
+        raise InvalidInput(
+            field, "the rows differ in length; give a matrix", code="wrong_shape"
+        ) from None
 
 
 def as_mask(mask: Any, shape: tuple[int, ...]) -> Any:
     """A dense or CSR matrix of zeros and ones."""
     matrix = as_matrix(mask, "mask")
     if matrix.shape != shape:
-        raise InvalidInput("mask", f"has shape {matrix.shape}; give the samples', {shape}")
+        raise InvalidInput(
+            "mask", f"has shape {matrix.shape}; give the samples', {shape}", code="wrong_shape"
+        )
     entries = matrix.data if is_sparse(matrix) else matrix
     if entries.dtype != bool and not ((entries == 0) | (entries == 1)).all():
-        raise InvalidInput("mask", "give true or 1 where an entry is observed, else false or 0")
+        raise InvalidInput(
+            "mask",
+            "give true or 1 where an entry is observed, else false or 0",
+            code="out_of_range",
+        )
     return matrix
 
 
 def as_floats(rows: Any, dtype: Any = np.float64) -> NDArray[Any]:
+    """Dense or sparse rows as a dense array in C order."""
     return np.ascontiguousarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), dtype)

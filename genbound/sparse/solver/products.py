@@ -126,6 +126,7 @@ def _transpose(atoms: Floats, panels: Floats) -> None:
 
 @reordering_step
 def dot(left: View, right: View, length: int) -> float:
+    """The inner product of the first `length` entries."""
     result = 0.0
     for i in range(length):
         result += left[i] * right[i]

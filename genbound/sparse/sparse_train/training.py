@@ -29,7 +29,7 @@ from genbound.sparse.sparse_train.schema import (
     SparseTrainResult,
     split_sizes,
 )
-from genbound.sparse.theorems import Evidence, evaluate_theorems
+from genbound.sparse.theorems import MeasuredModel, evaluate_theorems
 from genbound.sparse.training.scoring import score, score_with_margins
 from genbound.sparse.training.targets import (
     Targets,
@@ -98,7 +98,7 @@ def train_and_certify(request: SparseTrainRequest, progress: Progress) -> Sparse
     incomplete = split_sizes(request).split_off - len(held_out.rows) if request.test is None else 0
     certificate = certify(test_errors, repeats, incomplete, cap, request.delta, request.candidates)
     overcomplete, dimension_free = evaluate_theorems(
-        Evidence(
+        MeasuredModel(
             model,
             targets,
             scores,

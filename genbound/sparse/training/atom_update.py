@@ -42,6 +42,7 @@ class Surrogate:
         )
 
     def forget(self, atoms: Any) -> None:
+        """Drop all that is known of these atoms, which have been replaced."""
         self.usage[atoms] = self.usage[:, atoms] = self.targets[atoms] = 0
 
     def descend(self, dictionary: Floats, positive: bool) -> Floats:

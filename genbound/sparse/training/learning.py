@@ -13,7 +13,7 @@ from genbound.data.choices import Wanted, column_names, with_columns_of
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats, Indices
 from genbound.operations.operation import Progress, no_progress
-from genbound.sparse.cost import MOST_GRAM_ATOMS
+from genbound.sparse.cost import MAX_GRAM_ATOMS
 from genbound.sparse.mode import LARGEST_NORM, Mode, check_count
 from genbound.sparse.model import unit_rows
 from genbound.sparse.solver.encoder import Encoder, Encoding
@@ -35,6 +35,8 @@ _TWINS, _EARLY_STEPS = 0.98, 4
 
 @dataclass(frozen=True, eq=False)
 class LearnedDictionary:
+    """What `learn_dictionary` returns: the atoms, and how the learning went."""
+
     # Atoms × dimension. Every atom has unit norm.
     dictionary: Floats
     # Each batch's mean objective, before the dictionary learned from it.
@@ -69,13 +71,13 @@ def learn_dictionary(
     else random samples. The result depends on `seed`, and not on `threads`.
     """
     mode = Mode.of(l1, l2, positive, nonzeros, max_error)
-    source = Source.of(samples, mask, normalize)
+    source = LearningSamples.of(samples, mask, normalize)
     learner = OnlineLearner(source, atoms, mode, positive_atoms, initial, seed)
     learner.learn(source, steps, batch_size, threads, progress)
     return LearnedDictionary(learner.dictionary, np.array(learner.curve), learner.replaced)
 
 
-class Source(NamedTuple):
+class LearningSamples(NamedTuple):
     """Samples to learn from, dense or CSR."""
 
     samples: Any
@@ -104,11 +106,19 @@ class OnlineLearner:
     """All that learning remembers, so that it can go on with further samples."""
 
     def __init__(
-        self, source: Source, atoms: int, mode: Mode, positive_atoms: bool, initial: Any, seed: int
+        self,
+        source: LearningSamples,
+        atoms: int,
+        mode: Mode,
+        positive_atoms: bool,
+        initial: Any,
+        seed: int,
     ) -> None:
         check_count(atoms, "atoms")
-        if atoms > MOST_GRAM_ATOMS:
-            raise InvalidInput("atoms", f"is {atoms}; give at most {MOST_GRAM_ATOMS}")
+        if atoms > MAX_GRAM_ATOMS:
+            raise InvalidInput(
+                "atoms", f"is {atoms}; give at most {MAX_GRAM_ATOMS}", code="too_many"
+            )
         mode.check_atoms(atoms)
         self.mode, self.positive_atoms = mode, positive_atoms
         self._generator = np.random.default_rng(seed)
@@ -121,7 +131,7 @@ class OnlineLearner:
 
     def learn(
         self,
-        source: Source,
+        source: LearningSamples,
         steps: int | None,
         batch_size: int,
         threads: int | None = None,
@@ -177,7 +187,7 @@ class OnlineLearner:
         gains = found.objectives - own_atom
         return np.argsort(-gains)[: np.count_nonzero(gains > 1e-6 * found.objectives + 1e-300)]
 
-    def _first_rows(self, source: Source, atoms: int, initial: Any) -> Floats:
+    def _first_rows(self, source: LearningSamples, atoms: int, initial: Any) -> Floats:
         count, dimension = source.samples.shape
         if initial is None:
             chosen = self._generator.choice(count, min(atoms, count), replace=False)
@@ -185,7 +195,9 @@ class OnlineLearner:
         rows = as_floats(as_matrix(initial, "initial"))
         check_initial(rows.shape, atoms, dimension)
         if not np.isfinite(rows).all():
-            raise InvalidInput("initial", "holds NaN or an infinity; drop those atoms")
+            raise InvalidInput(
+                "initial", "holds NaN or an infinity; drop those atoms", code="missing_values"
+            )
         return rows
 
     def _as_atoms(self, rows: Floats) -> Floats:

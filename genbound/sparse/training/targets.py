@@ -20,7 +20,7 @@ from genbound.numerics.notation import Floats
 from genbound.sparse.model import Predictor, Task
 
 # With more distinct whole numbers than this, labels may as well be quantities.
-_MOST_ASSUMED_CLASSES = 50
+_MAX_ASSUMED_CLASSES = 50
 # Squared errors and weights must stay within the range that the bounds take.
 _LARGEST_TARGET = 1e19
 
@@ -28,7 +28,9 @@ _LARGEST_TARGET = 1e19
 def choose_task(labels: ArrayInfo, task: Task | None, positive: Label | None, field: str) -> Task:
     """The task that was asked for, or that the labels imply. Refuses labels that do not suit it."""
     if positive is not None and task not in (None, "binary"):
-        raise InvalidInput("positive_label", f"makes the task binary, not {task}; remove one")
+        raise InvalidInput(
+            "positive_label", f"makes the task binary, not {task}; remove one", code="conflict"
+        )
     task = "binary" if positive is not None else task or _implied_task(labels, field)
     if task == "regression":
         check_quantities(labels, field)
@@ -38,14 +40,19 @@ def choose_task(labels: ArrayInfo, task: Task | None, positive: Label | None, fi
         raise InvalidInput(
             "positive_label",
             f"no training sample has this label; use one of {list_labels(classes)}, or add samples",
+            code="unknown_name",
         )
     if len(classes) == 1:
         raise InvalidInput(
-            field, f"the training samples hold one class only, {classes[0]}; add another class"
+            field,
+            f"the training samples hold one class only, {classes[0]}; add another class",
+            code="too_few",
         )
     if task == "binary" and positive is None and len(classes) > 2:
         raise InvalidInput(
-            "positive_label", f"is needed to make {len(classes)} classes binary; name one of them"
+            "positive_label",
+            f"is needed to make {len(classes)} classes binary; name one of them",
+            code="required",
         )
     return task
 
@@ -54,20 +61,28 @@ def _implied_task(labels: ArrayInfo, field: str) -> Task:
     count = len(labels.label_counts) if labels.label_counts else MOST_LABELS + 1
     if labels.dtype != "text" and not labels.integral:
         return "regression"
-    if labels.dtype != "text" and count > _MOST_ASSUMED_CLASSES:
+    if labels.dtype != "text" and count > _MAX_ASSUMED_CLASSES:
         raise InvalidInput(
             "task",
-            f"`{field}` holds over {_MOST_ASSUMED_CLASSES} distinct whole numbers, which may be "
+            f"`{field}` holds over {_MAX_ASSUMED_CLASSES} distinct whole numbers, which may be "
             "classes or quantities; set `task` to multiclass or regression",
+            code="ambiguous",
         )
     return "multiclass" if count > 2 else "binary"
 
 
 def check_quantities(labels: ArrayInfo, field: str) -> None:
+    """Refuse targets that a regression cannot take."""
     if labels.dtype == "text":
-        raise InvalidInput(field, "holds text, and a regression needs numbers; give numbers")
+        raise InvalidInput(
+            field, "holds text, and a regression needs numbers; give numbers", code="wrong_type"
+        )
     if max(-(labels.minimum or 0), labels.maximum or 0) > _LARGEST_TARGET:
-        raise InvalidInput(field, f"holds a value beyond {_LARGEST_TARGET:g}; rescale the targets")
+        raise InvalidInput(
+            field,
+            f"holds a value beyond {_LARGEST_TARGET:g}; rescale the targets",
+            code="out_of_range",
+        )
 
 
 def check_comparable(labels: ArrayInfo, task: Task, known: ArrayInfo | None, field: str) -> None:
@@ -91,6 +106,7 @@ class Targets:
     def of(
         cls, labels: NDArray[Any], task: Task | None, positive: Label | None, field: str
     ) -> Self:
+        """The targets for these labels. `positive` makes the task one class against the rest."""
         task = choose_task(describe(labels), task, positive, field)
         if task == "regression":
             return cls(task, None, labels.astype(np.float64))
@@ -128,4 +144,5 @@ def errors(predictor: Predictor, scores: Floats, labels: NDArray[Any]) -> Floats
 
 
 def describe_error(task: Task, error: float) -> str:
+    """An error as a summary words it."""
     return f"mean squared error {error:.4g}" if task == "regression" else f"error {error:.2%}"

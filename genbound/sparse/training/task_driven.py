@@ -23,7 +23,7 @@ from genbound.sparse.training.learning import learn_dictionary, shuffled_batches
 from genbound.sparse.training.scoring import encode_blocks, score
 from genbound.sparse.training.settings import CHECKPOINTS, START_SAMPLES, START_STEPS, Settings
 from genbound.sparse.training.targets import Targets
-from genbound.sparse.training.task_gradient import Loss, dictionary_gradient, task_loss
+from genbound.sparse.training.task_gradient import BatchLoss, dictionary_gradient, task_loss
 
 _WARM_UP = 0.05
 # Keeps one sample whose atoms are nearly dependent from ruling a batch's gradient.
@@ -58,7 +58,7 @@ class Trained(NamedTuple):
 class Gradients(NamedTuple):
     """Of sums over a batch."""
 
-    loss: Loss
+    loss: BatchLoss
     dictionary: Floats
     weights: Floats
     intercept: Floats
@@ -241,7 +241,7 @@ class _Learner:
         self.weights = np.linalg.solve(gram, codes.T @ (wanted - mean)).T
         self.intercept = mean - self.weights @ code_mean
 
-    def step(self, batch: Indices, share: float) -> Loss:
+    def step(self, batch: Indices, share: float) -> BatchLoss:
         samples = read_rows(self.samples, self.rows[batch], self.settings.normalize)
         model = self._model(Predictor(self.targets.task, self.weights, self.intercept))
         loss, by_atom, by_weight, by_intercept = batch_gradients(

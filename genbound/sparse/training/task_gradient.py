@@ -24,7 +24,7 @@ _DEPENDENT = 1e-12
 _SMOOTHING = 0.03
 
 
-class Loss(NamedTuple):
+class BatchLoss(NamedTuple):
     """Sums over a batch, and the gradient of the first with respect to the scores."""
 
     total: float
@@ -33,18 +33,18 @@ class Loss(NamedTuple):
     gradient: Floats
 
 
-def task_loss(task: Task, scores: Floats, targets: NDArray[Any]) -> Loss:
+def task_loss(task: Task, scores: Floats, targets: NDArray[Any]) -> BatchLoss:
     """`scores` is samples × outputs, and `targets` is as in `Targets.values`."""
     if task == "regression":
         residuals = scores - targets[:, None]
         squares = float(np.square(residuals).sum())
-        return Loss(squares / 2, squares, residuals)
+        return BatchLoss(squares / 2, squares, residuals)
     logs = log_probabilities(scores)
     wanted = np.full(logs.shape, _SMOOTHING / logs.shape[1])
     wanted[np.arange(len(scores)), targets] += 1 - _SMOOTHING
     gradient = (np.exp(logs) - wanted)[:, -scores.shape[1] :]
     mistakes = np.count_nonzero(choose_classes(scores) != targets)
-    return Loss(-float(np.vdot(wanted, logs)), float(mistakes), gradient)
+    return BatchLoss(-float(np.vdot(wanted, logs)), float(mistakes), gradient)
 
 
 def log_probabilities(scores: Floats) -> Floats:

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
 import genbound
-from genbound.errors import InvalidInput, NumericalError
+from genbound.errors import NumericalError
 from genbound.sparse import Encoder, encode
+from tests.refusals import refused
 from tests.sparse.solver.optimality import objective, random_problem, unit, violation
+from tests.sparse.solver.ties import has_other_optima, tie_rich
 
 
 def checked(samples, dictionary, l1, l2=0.0):
@@ -80,28 +81,6 @@ def test_every_type_and_order_gives_the_same_codes(form):
     assert (encode(form(samples), form(dictionary), 500).codes != expected).nnz == 0
 
 
-def has_other_optima(dictionary, code, l1, positive=False):
-    """By linear programs: can the code move while the fit and the penalty stay?"""
-    count = len(dictionary)
-    same = {"A_eq": np.hstack([dictionary.T, -dictionary.T]), "b_eq": code @ dictionary}
-    same |= {"A_ub": [np.r_[l1, l1]], "b_ub": [l1 @ abs(code) + 1e-10]}
-    same["bounds"] = [(0, 1e3)] * count + [(0, 0 if positive else 1e3)] * count
-    # No move is orthogonal to a random direction.
-    direction = np.random.default_rng(0).uniform(1, 2, count) * (-1) ** np.arange(count)
-    both = np.r_[direction, -direction]
-    return -linprog(-both, **same).fun - linprog(both, **same).fun > 1e-5
-
-
-@st.composite
-def tie_rich(draw, rows):
-    dimension, atoms = draw(st.integers(1, 5)), draw(st.integers(1, 9))
-    # One draw for all entries, which is several times as fast as one for each.
-    size, kinds = (rows + atoms) * dimension, draw(st.integers(2, 4))
-    chosen = np.frombuffer(draw(st.binary(min_size=size, max_size=size)), np.uint8)
-    entries = np.array([0.0, 1.0, -1.0, 0.5])[chosen % kinds].reshape(-1, dimension)
-    return entries[:rows], entries[rows:], draw(st.sampled_from([0.01, 0.1, 0.25, 0.5, 1.0]))
-
-
 @pytest.mark.slow
 @settings(max_examples=400)
 @given(tie_rich(6), st.sampled_from([0, 0, 0.25]))
@@ -167,18 +146,19 @@ def test_a_code_that_floats_cannot_hold_is_an_error_not_an_answer():
 
 
 @pytest.mark.parametrize(
-    ("changes", "field"),
+    ("changes", "code", "field"),
     [
-        ({"samples": [[1.0, np.nan]]}, "samples"),
-        ({"samples": [[1.0, 2.0, 3.0]]}, "samples"),
-        ({"samples": np.zeros((0, 2))}, "samples"),
-        ({"dictionary": [[np.inf, 0]]}, "dictionary"),
-        ({"l1": 0}, "l1"),
-        ({"l2": -1}, "l2"),
+        ({"samples": [[1.0, np.nan]]}, "missing_values", "samples"),
+        ({"samples": [[1.0, 2.0, 3.0]]}, "wrong_shape", "samples"),
+        ({"samples": np.zeros((0, 2))}, "wrong_shape", "samples"),
+        ({"dictionary": [[np.inf, 0]]}, "missing_values", "dictionary"),
+        ({"l1": 0}, "out_of_range", "l1"),
+        ({"l2": -1}, "out_of_range", "l2"),
+        ({"dtype": np.int8}, "unsupported", "dtype"),
     ],
 )
-def test_bad_input_names_its_field(changes, field):
-    with pytest.raises(InvalidInput, match=f"^{field}"):
+def test_bad_input_names_its_field(changes, code, field):
+    with refused(code, field):
         encode(**{"samples": [[1.0, 0.0]], "dictionary": np.eye(2), "l1": 0.1} | changes)
 
 
@@ -191,3 +171,29 @@ def test_the_experiment_joins_its_shards_in_order():
     assert (result.codes != encode(samples, dictionary, 0.2).codes).nnz == 0
     assert seen == sorted(seen)
     assert seen[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, "float32", np.dtype("float32")], ids=repr)
+def test_float32_codes_are_the_double_ones_rounded(dtype):
+    samples, dictionary = (each.astype(np.float32) for each in random_problem(20, 30, 10))
+    double, single = (encode(samples, dictionary, 0.1, dtype=t).codes for t in (float, dtype))
+    assert (double.dtype, single.dtype) == (np.float64, np.float32)
+    np.testing.assert_array_equal(single.toarray(), double.toarray().astype(np.float32))
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e50])
+def test_a_code_beyond_float32_is_an_error(scale):
+    with pytest.raises(NumericalError, match="float32"):
+        encode([[scale]], [[1]], scale / 2, dtype=np.float32)
+
+
+def test_codes_are_valid_arrays_that_share_nothing():
+    samples, dictionary = random_problem(2, 256, 10)
+    first, second = (checked(row[None], dictionary, 0.1).codes for row in samples)
+    expected = second.toarray()
+    first.data[:] = 0
+    first.eliminate_zeros()
+    first.resize((3, 4))
+    second.check_format()
+    np.testing.assert_array_equal(second.toarray(), expected)
+    assert encode(samples[:1], dictionary, 0.1).codes.shape == (1, 256)

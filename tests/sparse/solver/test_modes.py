@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 import genbound
 from genbound.errors import InvalidInput
 from genbound.sparse import Encoder, encode
+from tests.refusals import refused
 from tests.sparse.cases import KINDS, make_dictionary
 from tests.sparse.solver.optimality import (
     common_level,
@@ -19,7 +20,7 @@ from tests.sparse.solver.optimality import (
     unit,
     violation,
 )
-from tests.sparse.solver.test_encode import has_other_optima, tie_rich
+from tests.sparse.solver.ties import has_other_optima, tie_rich
 
 # Without a Gram matrix, with one, and with the tables for a few atoms.
 WAYS = (1, 1000, np.inf)
@@ -150,7 +151,7 @@ def test_unpenalised_atoms_do_not_fit_the_rounding_of_a_low_rank_dictionary(sett
         np.testing.assert_allclose(squared_errors(samples, rounded, found.codes), least, atol=1e-6)
         assert abs(found.codes).max() < 10
         assert not found.unique.any()
-    with pytest.raises(InvalidInput, match=f"^max_error: .* row 0 .* of {str(least[0])[:5]}"):
+    with refused("out_of_range", "max_error", "row 0", f"of {str(least[0])[:5]}"):
         encode(samples, rounded, max_error=0.01, positive="positive" in settings)
 
 
@@ -185,7 +186,7 @@ def test_an_error_of_zero_is_basis_pursuit():
 
 
 def test_an_error_that_no_code_reaches_is_refused_with_the_least_that_one_does():
-    with pytest.raises(InvalidInput, match=r"^max_error: .* row 1 .* of 4;"):
+    with refused("out_of_range", "max_error", "row 1", "of 4;"):
         encode([[1, 0], [3, 2]], [[1, 0]], max_error=1)
 
 
@@ -296,29 +297,40 @@ def test_pixels_get_the_same_codes_from_the_tables_as_from_the_search(normalize)
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("settings", "fault"),
     [
-        ({}, "l1: is missing"),
-        ({"l1": "0.1"}, "l1: give a"),
-        ({"l1": [0.1, -0.1]}, "l1: is -0.1"),
-        ({"l1": [0.1, 0.1, 0.1]}, "l1: has 3 entries"),
-        ({"l1": 0.1, "nonzeros": 1}, "l1: conflicts with `nonzeros`"),
-        ({"l2": 0.1, "max_error": 1}, "l2: conflicts with `max_error`"),
-        ({"nonzeros": 1.5}, "nonzeros"),
-        ({"max_error": -1}, "max_error"),
-        ({"l1": 0.1, "mask": [[1, 0, 1]]}, "mask: has shape"),
-        ({"l1": 0.1, "mask": [[0.5, 1]]}, "mask: give true"),
-        ({"l1": 0.1, "mask": [[1, 0]], "samples": np.array([[np.nan, 1]])}, "samples: row 0"),
-        ({"l1": 0.1, "samples": np.array([[np.nan, 1]])}, "samples: .*NaN"),
-        ({"l1": 0.1, "samples": np.ma.array([[1, 1]], mask=[[1, 0]])}, "samples: .*mask"),
+        ({}, ("required", "l1")),
+        ({"l1": "0.1"}, ("wrong_type", "l1")),
+        ({"l1": [0.1, -0.1]}, ("out_of_range", "l1", -0.1)),
+        ({"l1": [0.1, 0.1, 0.1]}, ("wrong_shape", "l1")),
+        ({"l1": 0.1, "nonzeros": 1}, ("conflict", "l1", "`nonzeros`")),
+        ({"l2": 0.1, "max_error": 1}, ("conflict", "l2", "`max_error`")),
+        ({"nonzeros": 1.5}, ("wrong_type", "nonzeros")),
+        ({"max_error": -1}, ("out_of_range", "max_error")),
+        ({"l1": 0.1, "mask": [[1, 0, 1]]}, ("wrong_shape", "mask")),
+        ({"l1": 0.1, "mask": [[0.5, 1]]}, ("out_of_range", "mask")),
+        (
+            {"l1": 0.1, "mask": [[1, 0]], "samples": np.array([[np.nan, 1]])},
+            ("missing_values", "samples", "row 0"),
+        ),
+        ({"l1": 0.1, "samples": np.array([[np.nan, 1]])}, ("missing_values", "samples")),
     ],
 )
-def test_the_function_and_the_experiment_refuse_alike(settings, message):
+def test_the_function_and_the_experiment_refuse_alike(settings, fault):
     fields = {"samples": [[1.0, 0.0]], "dictionary": np.eye(2)} | settings
-    with pytest.raises(InvalidInput, match=f"^{message}"):
+    with refused(*fault):
         encode(**fields)
-    with pytest.raises(InvalidInput, match=f"^{message}"):
+    with refused(*fault):
         genbound.run("sparse-encode", **fields)
+
+
+def test_the_hidden_entries_of_a_masked_array_are_not_read_as_data():
+    fields = {"samples": np.ma.array([[1, 1]], mask=[[1, 0]]), "dictionary": np.eye(2), "l1": 0.1}
+    with refused("missing_values", "samples", "`mask`"):
+        encode(**fields)
+    with pytest.raises(InvalidInput, match="mask") as caught:
+        genbound.run("sparse-encode", **fields)
+    assert caught.value.field == "samples"
 
 
 @pytest.mark.parametrize("masked", [False, True])

@@ -4,8 +4,8 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import MiniBatchDictionaryLearning
 
 import genbound
-from genbound.errors import InvalidInput
 from genbound.sparse import encode, learn_dictionary
+from tests.refusals import refused
 from tests.sparse.solver.optimality import random_problem, unit
 
 DIGITS = unit(load_digits().data)
@@ -67,7 +67,7 @@ def test_the_experiment_reports_the_objective_of_its_dictionary():
 def test_a_bad_row_is_named():
     samples = DIGITS.copy()
     samples[1234, 5] = np.nan
-    with pytest.raises(InvalidInput, match="row 1234"):
+    with refused("missing_values", "samples", "row 1234"):
         learn_dictionary(samples, 16, 0.1)
 
 
