@@ -115,7 +115,7 @@ def audit(
     settings: dict[str, Any] = {"delta": delta, "seed": seed}
     # Refuse a faulty setting now, not after hours of training.
     if fixed := attack.keys() & {"signals", "members", "pairs", "target", "base"}:
-        raise InvalidInput(fixed.pop(), "`audit` sets this itself; leave it out")
+        raise InvalidInput(fixed.pop(), "`audit` sets this itself; leave it out", code="conflict")
     placeholders = {"signals": [[0, 0]], "members": [[0, 1]], "signal": signal or "logit"}
     request = MembershipAttackRequest.parse(placeholders | settings | attack)
     check(request)
@@ -223,18 +223,24 @@ def _observer(
     rows = row_count(x)
     if rows != len(y) or rows < _MIN_ROWS:
         raise InvalidInput(
-            "y", f"has {len(y):,} rows and `x` {rows:,}; give as many, and {_MIN_ROWS} or more"
+            "y",
+            f"has {len(y):,} rows and `x` {rows:,}; give as many, and {_MIN_ROWS} or more",
+            code="wrong_shape",
         )
     if loss_bound is not None and not 0 < loss_bound < np.inf:
-        raise InvalidInput("loss_bound", "give a positive number")
+        raise InvalidInput("loss_bound", "give a positive number", code="out_of_range")
     x = indexable(x)[0]
     if hasattr(learner, "__sklearn_tags__") and not isinstance(learner, type):
         if not (is_classifier(learner) or is_regressor(learner)):
             raise InvalidInput(
-                "learner", "is neither a classifier nor a regressor; give a function"
+                "learner",
+                "is neither a classifier nor a regressor; give a function",
+                code="wrong_type",
             )
         if signal is not None:
-            raise InvalidInput("signal", "goes with a function; an estimator needs none")
+            raise InvalidInput(
+                "signal", "goes with a function; an estimator needs none", code="conflict"
+            )
         labels = read_labels(y).dense(None)
 
         def fit(rows: Indices, label_rows: Indices, seed: int) -> _Run:
@@ -249,6 +255,7 @@ def _observer(
             "learner",
             "give a scikit-learn estimator, such as LogisticRegression(), or a function "
             "learner(x_train, y_train, x, y) that trains a model and returns its signals on x",
+            code="wrong_type",
         )
 
     def observe(rows: Indices, label_rows: Indices, _: int) -> _Run:
@@ -298,10 +305,13 @@ def _from_outputs(outputs: Any, y: Any, signal: Signal | None, loss_bound: float
             "learner",
             f"returned {values.dtype} of shape {values.shape}; return numbers for all {len(y):,} "
             "rows of its third argument",
+            code="wrong_shape",
         )
     values = values.astype(np.float64)
     if np.isnan(values).any():
-        raise InvalidInput("learner", "returned NaN; did its training diverge?")
+        raise InvalidInput(
+            "learner", "returned NaN; did its training diverge?", code="missing_values"
+        )
     if values.size > len(y):
         return _from_class_scores(values, y, signal)
     values = values.ravel()
@@ -309,6 +319,7 @@ def _from_outputs(outputs: Any, y: Any, signal: Signal | None, loss_bound: float
         raise InvalidInput(
             "signal",
             'say what the one number a row is: a "loss", a "probability" or a "logit"',
+            code="required",
         )
     check_range(signal, values.min(), values.max(), "learner")
     if signal == "loss":
@@ -328,6 +339,7 @@ def _from_class_scores(scores: Floats, y: Any, signal: Signal | None) -> _Run:
             "learner",
             f"returned {scores.shape[1]:,} columns; return probabilities or logits for the "
             f"{len(classes):,} classes of `y` in sorted order, or one number a row",
+            code="wrong_shape",
         )
     summing_to_one = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=0.01)
     if signal == "probability" or (signal is None and summing_to_one):

@@ -9,7 +9,7 @@ from genbound.numerics import one_run_epsilon
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
 from genbound.operations.formula import BoundValues, Premise
-from genbound.privacy.leak_test import REVERSED_SHARE, Evidence
+from genbound.privacy.leak_test import REVERSED_SHARE, LeakEvidence
 from genbound.privacy.roc import Scores, above
 
 SOURCE = (
@@ -35,7 +35,7 @@ def neighbours(design: Design) -> str:
 
 def epsilon(
     scores: Scores,
-    evidence: Evidence,
+    evidence: LeakEvidence,
     design: Design,
     *,
     privacy_delta: float,

@@ -29,17 +29,28 @@ class ExpandModelRequest(Model):
 
 
 class ExpandModelResult(Result):
+    """The weights that a release stands for."""
+
     weights: Array = Field(description="R·ΘŴ, in the shape of the original weights.")
 
 
 def check(request: ExpandModelRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     if (size := math.prod(request.shape)) > MAX_WEIGHTS:
-        raise InvalidInput("shape", f"has {size:,} weights; use at most {MAX_WEIGHTS:,}")
+        raise InvalidInput(
+            "shape", f"has {size:,} weights; use at most {MAX_WEIGHTS:,}", code="too_many"
+        )
     if request.compressed.shape[0] > MAX_SUBSPACE:
-        raise InvalidInput("compressed", f"is longer than any release; give at most {MAX_SUBSPACE}")
+        raise InvalidInput(
+            "compressed",
+            f"is longer than any release; give at most {MAX_SUBSPACE}",
+            code="too_many",
+        )
     length = request.compressed.info.norm or 0.0
     if max(length, length * request.radius) > 1e306:
-        raise InvalidInput("radius", "times `compressed`, it overflows; use smaller values")
+        raise InvalidInput(
+            "radius", "times `compressed`, it overflows; use smaller values", code="out_of_range"
+        )
 
 
 def _row_seconds(request: ExpandModelRequest) -> float:
@@ -47,6 +58,7 @@ def _row_seconds(request: ExpandModelRequest) -> float:
 
 
 def cost(request: ExpandModelRequest) -> Cost:
+    """About how much time and memory a request takes."""
     size = math.prod(request.shape)
     return Cost((size + 32) * _row_seconds(request), 1e8 + 24 * size)
 
@@ -59,6 +71,7 @@ def plan(request: ExpandModelRequest) -> Sequence[range]:
 
 
 def run_shard(request: ExpandModelRequest, rows: range, progress: Progress) -> Part:
+    """Expand one range of the weights."""
     from genbound.privacy.theta import Theta
 
     compressed = request.compressed.dense() * request.radius
@@ -66,6 +79,7 @@ def run_shard(request: ExpandModelRequest, rows: range, progress: Progress) -> P
 
 
 def merge(request: ExpandModelRequest, parts: Sequence[Part]) -> ExpandModelResult:
+    """Join the ranges, in the shape of the original weights."""
     weights = np.reshape(join(parts)["weights"], request.shape)
     return ExpandModelResult(
         summary=f"Expanded {request.compressed.shape[0]:,} numbers to {weights.size:,} weights. "

@@ -19,7 +19,7 @@ REVERSED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LeakEvidence:
     """A p-value for each direction, already divided by its share of δ."""
 
     stated: float
@@ -31,12 +31,12 @@ class Evidence:
     def p_value(self) -> float:
         return max(1e-300, min(1.0, self.stated, self.opposite))
 
-    def with_share(self, share: float) -> "Evidence":
+    def with_share(self, share: float) -> "LeakEvidence":
         """For an attack that is one of several, and gets this share of δ."""
-        return Evidence(self.stated / share, self.opposite / share, self.finding)
+        return LeakEvidence(self.stated / share, self.opposite / share, self.finding)
 
 
-def weigh(scores: Scores) -> Evidence:
+def weigh(scores: Scores) -> LeakEvidence:
     """The rank sum sees a broad shift; the thresholds see a few exposed examples."""
     members, total = len(scores.members), len(scores.pooled)
     # The rank sum is sub-Gaussian with this tie-free variance; ties only average it.
@@ -59,7 +59,7 @@ def weigh(scores: Scores) -> Evidence:
     return _evidence(z, scores.auc, tails, finding)
 
 
-def weigh_pairs(leads: Floats, auc: float) -> Evidence:
+def weigh_pairs(leads: Floats, auc: float) -> LeakEvidence:
     """For a supersample, from each member's score less its partner's.
 
     Partners are never both members of a reference, so their scores are not exchangeable with the
@@ -69,7 +69,7 @@ def weigh_pairs(leads: Floats, auc: float) -> Evidence:
 
     won, lost = np.sort(leads[leads > 0]), np.sort(-leads[leads < 0])
     if not len(won) + len(lost):
-        return Evidence(math.inf, math.inf, "")
+        return LeakEvidence(math.inf, math.inf, "")
     pooled = np.sort(np.r_[won, lost])
     count = len(pooled)
     # Wilcoxon's signed ranks. Tied leads share their mean rank, which only lowers the variance.
@@ -89,7 +89,9 @@ def weigh_pairs(leads: Floats, auc: float) -> Evidence:
     return _evidence(z, auc, tails, finding)
 
 
-def _evidence(z: float, auc: float, tails: list[Floats], finding: Callable[[int], str]) -> Evidence:
+def _evidence(
+    z: float, auc: float, tails: list[Floats], finding: Callable[[int], str]
+) -> LeakEvidence:
     """From a sub-Gaussian z-score and each direction's tails at thresholds. They halve δ."""
     found = []
     for sign, share, tail in zip((1, -1), (1 - REVERSED_SHARE, REVERSED_SHARE), tails, strict=True):
@@ -98,7 +100,7 @@ def _evidence(z: float, auc: float, tails: list[Floats], finding: Callable[[int]
             found.append((2 * by_ranks / share, f"the AUC is {auc:.3f}, where chance gives 0.5"))
         else:
             found.append((2 * float(paid.min()) / share, finding(int(paid.argmin()))))
-    return Evidence(found[0][0], found[1][0], min(found)[1])
+    return LeakEvidence(found[0][0], found[1][0], min(found)[1])
 
 
 def _counts_at_thresholds(scores: Scores) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from pydantic import Field, StrictBool
 from genbound.bounds.premises.verdicts import AuditResult
 from genbound.fields import NonNegative, Real
 from genbound.privacy.epsilon import Design, neighbours
-from genbound.privacy.leak_test import Evidence
+from genbound.privacy.leak_test import LeakEvidence
 from genbound.privacy.roc import Roc
 from genbound.reports.quoting import quote, quote_confidence, quote_percent
 from genbound.reports.rounding import UpperLimit
@@ -85,7 +85,7 @@ class LeakageResult(Roc, AuditResult):
 class Leakage:
     """What one attack shows: whether the model leaks, whether a gate passes, and why."""
 
-    evidence: Evidence
+    evidence: LeakEvidence
     roc: Roc
     epsilon: Bound
     design: Design

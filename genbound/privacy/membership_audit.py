@@ -13,7 +13,7 @@ from genbound.numerics.notation import Floats
 from genbound.operations.operation import Cost, Experiment, Progress
 from genbound.operations.resources import Form
 from genbound.privacy.epsilon import SOURCE, Design, epsilon
-from genbound.privacy.leak_test import Evidence, weigh
+from genbound.privacy.leak_test import LeakEvidence, weigh
 from genbound.privacy.leakage import (
     USUAL_RATES,
     FailOnLeak,
@@ -42,6 +42,8 @@ _FORMS = [
 
 
 class MembershipAuditRequest(Model):
+    """An attack's scores for rows that a model was trained on, and for others."""
+
     member_scores: Sample | None = Field(
         None, description="The score, such as the loss, of each example that was trained on."
     )
@@ -90,35 +92,46 @@ class MembershipAuditResult(LeakageResult):
 
 
 def check(request: MembershipAuditRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     given = [name for form in _FORMS for name in form.fields if getattr(request, name) is not None]
     if given not in [form.fields for form in _FORMS]:
         raise InvalidInput(
             given[-1] if given else "member_scores",
             "give `member_scores` and `nonmember_scores`, or else `scores` and `is_member`",
+            code="required",
         )
     members, nonmembers = request.sizes()
     if request.scores is not None and request.is_member is not None:
         flags, scores = request.is_member.shape[0], request.scores.shape[0]
         if members + nonmembers != flags or not members or not nonmembers:
             raise InvalidInput(
-                "is_member", "must hold both 1 and 0 (or true and false), and no more"
+                "is_member",
+                "must hold both 1 and 0 (or true and false), and no more",
+                code="out_of_range",
             )
         if flags != scores:
-            raise InvalidInput("is_member", f"has {flags:,} entries, but `scores` has {scores:,}")
+            raise InvalidInput(
+                "is_member",
+                f"has {flags:,} entries, but `scores` has {scores:,}",
+                code="wrong_shape",
+            )
     if request.coin_flips and (members - nonmembers) ** 2 > 25 * (members + nonmembers):
         raise InvalidInput(
             "coin_flips",
             f"fair coins do not give {members:,} members and {nonmembers:,} non-members; score "
             "every canary, or set this to false",
+            code="premise",
         )
 
 
 def cost(request: MembershipAuditRequest) -> Cost:
+    """About how much time and memory a request takes."""
     count = sum(request.sizes())
     return Cost(0.3 + 2e-7 * count, 2.5e8 + 80 * count)
 
 
 def run(request: MembershipAuditRequest, progress: Progress) -> MembershipAuditResult:
+    """Test the scores for a leak, and bound ε from below."""
     sign, delta = 1.0 if request.higher_is_member else -1.0, request.delta
     members, nonmembers = request.groups()
     scores = Scores.of(members, nonmembers, sign)
@@ -148,7 +161,7 @@ def run(request: MembershipAuditRequest, progress: Progress) -> MembershipAuditR
     )
 
 
-def _warnings(request: MembershipAuditRequest, scores: Scores, evidence: Evidence) -> list[str]:
+def _warnings(request: MembershipAuditRequest, scores: Scores, evidence: LeakEvidence) -> list[str]:
     warnings = []
     if evidence.opposite <= request.delta and scores.auc < 0.5:
         warnings.append(

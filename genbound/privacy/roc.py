@@ -18,6 +18,8 @@ from genbound.results import Answer, Series
 
 
 class OperatingPoint(Answer):
+    """How many members an attack finds at one false-positive rate."""
+
     false_positive_rate: float = Field(description="The most that is allowed.")
     true_positive_rate: float = Field(description="The best that any threshold within it shows.")
     interval: Interval = Field(description="For the true rate, at confidence 1 − `delta`.")
@@ -30,6 +32,8 @@ class OperatingPoint(Answer):
 
 
 class Roc(Answer):
+    """How well an attack's scores separate members from non-members."""
+
     auc: float = Field(description="The chance that a member outscores a non-member; 0.5 is blind.")
     auc_interval: Interval = Field(
         description="At confidence 1 − `delta`, for any scores. That makes it wide: it can hold "
@@ -41,6 +45,7 @@ class Roc(Answer):
 
 
 def above(ascending: Floats, thresholds: Any, *, or_equal: bool = False) -> Any:
+    """How many of the sorted values lie above each threshold."""
     return len(ascending) - ascending.searchsorted(thresholds, "left" if or_equal else "right")
 
 

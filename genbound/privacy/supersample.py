@@ -47,26 +47,37 @@ def by_rank(label: str, values: Floats) -> Series:
 
 
 def check_masks(masks: Array) -> None:
+    """Refuse masks that are not all 0 or 1."""
     least, greatest = extent(masks)
     if least < 0 or greatest > 1 or not masks.info.integral:
         found = f"values from {least:.6g} to {greatest:.6g}" if masks.info.integral else "fractions"
         raise InvalidInput(
-            "masks", f"must be 0 or 1, the column that was trained on, but holds {found}"
+            "masks",
+            f"must be 0 or 1, the column that was trained on, but holds {found}",
+            code="out_of_range",
         )
 
 
 def check_pairs(pairs: Array, masks: tuple[int, ...]) -> None:
+    """Refuse `pairs` that are not row numbers, or do not fit masks of this shape."""
     wanted = (*masks[:-2], masks[-1], 2)
     if pairs.shape != wanted:
         swapped = pairs.shape == (*masks[:-1], 2)
         cause = "their axes are swapped: runs come first" if swapped else "give the plan's `pairs`"
         raise InvalidInput(
-            "pairs", f"has shape {pairs.shape}, but masks of shape {masks} need {wanted}; {cause}"
+            "pairs",
+            f"has shape {pairs.shape}, but masks of shape {masks} need {wanted}; {cause}",
+            code="wrong_shape",
         )
     check_indices(pairs, "pairs", 2**53, "row numbers, as in the plan's `pairs`")
 
 
 def check_indices(array: Array, field: str, count: int, meaning: str) -> None:
+    """Refuse anything but whole numbers below `count`. `meaning` says what they stand for."""
     least, greatest = extent(array)
     if not array.info.integral or least < 0 or greatest >= count:
-        raise InvalidInput(field, f"must hold whole numbers from 0 to {count - 1:,}: {meaning}")
+        raise InvalidInput(
+            field,
+            f"must hold whole numbers from 0 to {count - 1:,}: {meaning}",
+            code="out_of_range",
+        )

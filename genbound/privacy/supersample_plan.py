@@ -26,6 +26,8 @@ _CURVE_RUNS = (10, 20, 30, 50, 100, 200, 500, 1000)
 
 
 class SupersamplePlanRequest(Model):
+    """The size of a data set, and how many models will be trained on halves of it."""
+
     size: Annotated[Count, Field(ge=2)] = Field(description="The number of rows in the data.")
     runs: Annotated[Count, Field(le=MAX_RUNS)] = Field(
         description="How many models will be trained on each supersample."
@@ -59,6 +61,8 @@ class Resolution(Model):
 
 
 class SupersamplePlanResult(Result):
+    """The pairs of rows, and which row of each pair every run trains on."""
+
     n: int = Field(description="The pairs in each supersample: the size of each training set.")
     pairs: Array = Field(
         description="n × 2 row numbers. With several supersamples, each array gains a first axis."
@@ -87,19 +91,26 @@ class SupersamplePlanResult(Result):
 
 
 def check(request: SupersamplePlanRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     needed = 2 * request.supersamples * max(1, request.pairs)
     if needed > request.size:
         raise InvalidInput(
             "n" if request.n else "supersamples",
             f"needs {needed:,} rows, but `size` is {request.size:,}; ask for fewer",
+            code="too_few",
         )
     if request.runs * request.supersamples > MAX_RUNS:
-        raise InvalidInput("runs", f"an audit takes at most {MAX_RUNS:,} runs in all; use fewer")
+        raise InvalidInput(
+            "runs", f"an audit takes at most {MAX_RUNS:,} runs in all; use fewer", code="too_many"
+        )
     if request.runs * request.supersamples * request.pairs >= 10**9:
-        raise InvalidInput("size", "the masks would have 10⁹ entries or more; set a smaller `n`")
+        raise InvalidInput(
+            "size", "the masks would have 10⁹ entries or more; set a smaller `n`", code="too_many"
+        )
 
 
 def cost(request: SupersamplePlanRequest) -> Cost:
+    """About how much time and memory a request takes."""
     pairs = request.supersamples * request.pairs
     # Drawing a large share of the rows shuffles them all.
     rows = min(request.size, 100 * pairs)
@@ -110,6 +121,7 @@ def cost(request: SupersamplePlanRequest) -> Cost:
 
 
 def run(request: SupersamplePlanRequest, progress: Progress) -> SupersamplePlanResult:
+    """Pair the rows at random, and draw the masks."""
     tables, runs, n = request.supersamples, request.runs, request.pairs
     pairs = trial_generator(request.seed, "pairs").choice(request.size, (tables, n, 2), False)
     pairs = pairs.astype(np.int32 if request.size < 2**31 else np.int64)

@@ -23,6 +23,8 @@ f32, i32, u64 = np.float32, np.int32, np.uint64
 
 
 class Theta:
+    """The random projection that a seed stands for. It is never held in memory whole."""
+
     def __init__(self, seed: int, subspace: int) -> None:
         self._seed, self._subspace = u64(seed), subspace
         self._block = _TILE * min(256, max(1, _ENTRIES_BETWEEN_REPORTS // (_TILE * subspace)))

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import chi2, kstest
 
 from genbound.privacy.theta import Theta
+from tests.privacy.projections import matrix
 
 GOLDEN, WORD = 0x9E3779B97F4A7C15, 2**64
 
@@ -22,11 +23,6 @@ def documented_entry(seed, row, column):
     angle = (((bits | 3) + 2**31) % 2**32) / 2**32 * math.pi / 2
     size = length * (math.cos(angle) if row % 2 else math.sin(angle))
     return -size if bits >> row % 2 & 1 else size
-
-
-def matrix(seed, rows, subspace):
-    theta = Theta(seed, subspace)
-    return np.array([theta.expand(unit, rows) for unit in np.eye(subspace)]).T
 
 
 @pytest.mark.parametrize(("seed", "start"), [(0, 0), (2**53, 99_999_000)])

@@ -41,7 +41,7 @@ _RADII = np.geomspace(0.1, 1e-8, 48)
 # Pairs are counted in the ring just inside a radius, and in the one just outside. Independent draws
 # put more in the outer ring, in any dimension. At a gap it holds at most this share of the inner.
 _RINGS, _GAP_SHARE = np.array([0.4, 1, 2.5]), 0.25
-_PROBES, _BATCH, _FEWEST_PAIRS, _ENOUGH_PAIRS = 2048, 64, 30, 300
+_PROBES, _BATCH, _MIN_PAIRS, _ENOUGH_PAIRS = 2048, 64, 30, 300
 # A few tight clumps are more likely classes than copies. Clumps may be as wide as this share of a
 # usual distance, times the square of their number.
 _RADIUS_PER_CLUMPS = 3e-5
@@ -214,11 +214,11 @@ class _Neighbours:
         for share in _RADII:
             radius = float(share * usual)
             pairs = self.pairs(radius * _RINGS)
-            if pairs[-1] < _FEWEST_PAIRS:
+            if pairs[-1] < _MIN_PAIRS:
                 break
             inner, outer = np.diff(pairs)
             few_clumps = share * np.mean(self.distances <= radius) ** 2 > _RADIUS_PER_CLUMPS
-            if pairs[1] >= _FEWEST_PAIRS and outer + 2 <= _GAP_SHARE * inner and not few_clumps:
+            if pairs[1] >= _MIN_PAIRS and outer + 2 <= _GAP_SHARE * inner and not few_clumps:
                 return radius
         return None
 

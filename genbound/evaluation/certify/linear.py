@@ -26,7 +26,7 @@ from genbound.operations.operation import Progress
 _INTERCEPT_SCALES = 4.0 ** np.arange(-8, 8)
 # The posterior is fitted to a sample of the rows; the certificate uses them all.
 _SAMPLE_MARGINS, _SAMPLE_ROWS = 20_000, 2000
-_MOST_AXES, _LEAST_VARIANCE = 64, 1e-3
+_MAX_AXES, _MIN_VARIANCE = 64, 1e-3
 _BLOCK = 1 << 19
 _TINY = 1e-140
 # The quadrature's error for one row is less than this.
@@ -60,7 +60,9 @@ class Layer(NamedTuple):
         return weights / length, length
 
 
-class Sample(NamedTuple):
+class LayerInputs(NamedTuple):
+    """The training rows of a linear layer, their classes, and which of them are copies."""
+
     rows: Rows
     # Each row's class, as a row of the weights.
     targets: Indices
@@ -70,6 +72,8 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearCertificate:
+    """The best bound that was found, with the noise that gives it."""
+
     figures: BoundValues
     train_error: float
     gibbs_error: float
@@ -99,7 +103,7 @@ class _UnitRows:
     def principal_axes(self) -> Floats:
         """Orthonormal columns that nearly span the rows' leading directions."""
         width = self.rows.shape[1] + 1
-        count = max(1, min(_MOST_AXES, width, len(self.blank), 4_000_000 // width))
+        count = max(1, min(_MAX_AXES, width, len(self.blank), 4_000_000 // width))
         axes = np.random.default_rng(0).standard_normal((width, count))
         for _ in range(2):
             loads = self.times(axes) * self.inverses
@@ -154,7 +158,7 @@ class _Posterior:
         # Noise that all the classes share changes no prediction, so it stays as in the prior.
         free = classes - 1
         precisions = 1 + (sharpness * prior.across) ** 2 * energies / free
-        variances = np.maximum(1 / precisions, _LEAST_VARIANCE)
+        variances = np.maximum(1 / precisions, _MIN_VARIANCE)
         scale = sharpness * math.sqrt(1 - (1 - variances) @ energies)
         shape = free * float(np.sum(variances - 1 - np.log(variances)))
         return cls(scale, variances, prior.distance(scale) + shape / 2)
@@ -165,13 +169,14 @@ class _Posterior:
 
 
 def certify_linear(
-    sample: Sample,
+    sample: LayerInputs,
     layer: Layer,
     prior_layer: Layer | None,
     delta: float,
     candidates: int,
     progress: Progress,
 ) -> LinearCertificate:
+    """Search for the noise on the weights that gives the least PAC-Bayes bound."""
     n, constant = sample.rows.size, _intercept_scale(sample.rows.matrix, layer)
     direction, length = layer.direction(constant)
     classes, distinct = len(direction), np.flatnonzero(~sample.charged)
@@ -190,7 +195,7 @@ def certify_linear(
     projected = _project(few, sample.targets[chosen], basis, classes)
     posterior, curve = _fit(*projected, prior, surprise, sample.charged)
     errors, gibbs = _errors(sample, constant, basis, posterior, progress)
-    allowance = rounding * (posterior.scale / math.sqrt(_LEAST_VARIANCE) + 5 / _LEAST_VARIANCE)
+    allowance = rounding * (posterior.scale / math.sqrt(_MIN_VARIANCE) + 5 / _MIN_VARIANCE)
     gibbs = min(1.0, gibbs + QUADRATURE_ERROR + allowance)
     divergence = round_up(posterior.divergence + choices, rounding)
     divergence += rounding * (1 + 8 * posterior.scale)
@@ -207,7 +212,7 @@ def certify_linear(
 
 
 def _errors(
-    sample: Sample, constant: float, basis: Floats, posterior: _Posterior, progress: Progress
+    sample: LayerInputs, constant: float, basis: Floats, posterior: _Posterior, progress: Progress
 ) -> tuple[float, float]:
     """The training error of the model as given, and the posterior's with copies charged."""
     n, stored = sample.rows.size, sample.rows.matrix.load()
@@ -264,7 +269,7 @@ def _fit(
         return 1 / posterior.scale, error, kl_upper(error, (posterior.divergence + surprise) / n)
 
     # Beyond the last, the divergence alone makes the bound vacuous.
-    grid = np.geomspace(1, 2 * math.sqrt(n / _LEAST_VARIANCE) / max(prior.across, 1e-2), 12)
+    grid = np.geomspace(1, 2 * math.sqrt(n / _MIN_VARIANCE) / max(prior.across, 1e-2), 12)
     curve = np.array([evaluate(sharpness) for sharpness in grid])
     best = int(curve[:, 2].argmin())
     fine = np.geomspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 9)

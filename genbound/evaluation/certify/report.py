@@ -20,7 +20,7 @@ from genbound.bounds.premises.verdicts import summarize
 from genbound.data.arrays import Array
 from genbound.data.classes import class_indices, find_classes
 from genbound.errors import InvalidInput
-from genbound.evaluation.certify.linear import Layer, Sample, certify_linear
+from genbound.evaluation.certify.linear import Layer, LayerInputs, certify_linear
 from genbound.evaluation.certify.schema import (
     CertifyRequest,
     CertifyResult,
@@ -41,6 +41,7 @@ _BLIND_PRIOR = Premise("prior-weights", "`prior` was trained and chosen without 
 
 
 def certify(request: CertifyRequest, progress: Progress) -> CertifyResult:
+    """Bound the model's risk, by the method that the request's form calls for."""
     if request.losses is not None:
         return _from_losses(request, request.losses)
     assert request.labels is not None
@@ -119,7 +120,7 @@ def _from_linear_model(
     prior = _prior_layer(request, layer)
     repeats = Repeats.among(rows, natural=request.natural_repeats)
     found = certify_linear(
-        Sample(rows, targets, repeats.charged),
+        LayerInputs(rows, targets, repeats.charged),
         layer,
         prior,
         request.delta,

@@ -16,7 +16,7 @@ from genbound.fields import Count, Delta, Model
 from genbound.operations.operation import Cost
 from genbound.results import Bound, Plot, Series
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 _LARGEST = 1e60
 _SAY_IF_LEARNED = (
     "set it to false only if these rows played no part in learning, selecting or scaling the "
@@ -93,6 +93,8 @@ class RandomisedPredictor(Model):
 
 
 class CertifyResult(AuditResult):
+    """An upper limit on one model's risk."""
+
     method: Literal["clopper-pearson", "bounded-loss", "pac-bayes"] = Field(
         description="Gaffke's limit is `clopper-pearson` on 0-1 losses, and `bounded-loss` on "
         "others."
@@ -119,6 +121,7 @@ class CertifyResult(AuditResult):
 
 
 def check(request: CertifyRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     _check_form(request)
     if request.losses is not None:
         check_losses(request.losses, request.loss_bound)
@@ -176,6 +179,7 @@ def _check_length(array: Array, field: str, labels: Array) -> None:
 
 
 def weight_rows(weights: Array) -> int:
+    """How many rows of weights there are. A plain list is one."""
     return weights.shape[0] if len(weights.shape) > 1 else 1
 
 
@@ -192,9 +196,9 @@ def _check_linear(request: CertifyRequest, labels: Array) -> None:
             f"has shape {weights.shape}, but needs classes × {width:,} features{swapped}",
             code="wrong_shape",
         )
-    if rows > MOST_CLASSES:
+    if rows > MAX_CLASSES:
         raise InvalidInput(
-            "weights", f"has {rows:,} rows; at most {MOST_CLASSES:,} classes fit", code="too_many"
+            "weights", f"has {rows:,} rows; at most {MAX_CLASSES:,} classes fit", code="too_many"
         )
     if request.intercept is not None and request.intercept.shape != (rows,):
         raise InvalidInput(
@@ -231,6 +235,7 @@ def _check_prior(request: CertifyRequest, rows: int, width: int) -> None:
 
 
 def cost(request: CertifyRequest) -> Cost:
+    """About how much time and memory a request takes."""
     examples = request.losses or request.labels
     assert examples is not None
     n = examples.shape[0]

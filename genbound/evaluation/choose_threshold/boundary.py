@@ -16,7 +16,7 @@ from genbound.numerics.compiling import compiled
 from genbound.numerics.notation import Floats, Indices
 
 # The crossing chance is computed exactly on a grid of about this many pairs of counts.
-_MOST_CELLS = 3e6
+_MAX_CELLS = 3e6
 # Shares of δ: for the limit on how many right rows there can be, and for counts beyond the grid.
 _HORIZON_SHARE, _FAR_SHARE = 0.01, 0.7
 _LINE_SPACING = 3.0
@@ -28,7 +28,7 @@ def certified(
     """Whether each threshold is certified. The e-th passes at most e wrong rows, and `right[e]`."""
     horizon = _horizon(all_right, rows, _HORIZON_SHARE * delta)
     delta *= 1 - _HORIZON_SHARE
-    exact_up_to = int(min(math.sqrt(_MOST_CELLS * target / (1 - target)), _MOST_CELLS))
+    exact_up_to = int(min(math.sqrt(_MAX_CELLS * target / (1 - target)), _MAX_CELLS))
     passed = np.zeros(len(right), dtype=bool)
     if horizon > exact_up_to:
         passed = _beyond_lines(right, exact_up_to, rows, target, _FAR_SHARE * delta)

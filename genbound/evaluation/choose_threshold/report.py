@@ -49,6 +49,7 @@ _CURVE_POINTS, _CURVE_SAMPLE = 80, 20_000
 
 
 def choose(request: ChooseThresholdRequest) -> ChooseThresholdResult:
+    """Choose the threshold, and certify the metric there."""
     columns = request.columns()
     rows, subject = _read(request, columns)
     target = request.at_most if request.at_least is None else request.at_least

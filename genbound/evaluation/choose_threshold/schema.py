@@ -21,6 +21,8 @@ Target = Annotated[Real, Field(ge=1e-9, le=1 - 1e-9)]
 
 
 class ChooseThresholdRequest(Model):
+    """A table of scores and labels, and the target that a threshold must meet."""
+
     table: Table = Field(description="A row for each held-out example.")
     label: ColumnName = column_field("The column of true classes.", ...)
     score: ColumnName = column_field(
@@ -61,6 +63,8 @@ class ChooseThresholdRequest(Model):
 
 
 class ChooseThresholdResult(AuditResult):
+    """The threshold, its certificate, and what it gives on these rows."""
+
     threshold: Exact | None = Field(
         description="A row is positive, or answered, if its score is at least this. Null if no "
         "threshold is certified."
@@ -84,6 +88,7 @@ class ChooseThresholdResult(AuditResult):
 
 
 def check(request: ChooseThresholdRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     needed, other = "at_most", "at_least"
     if request.metric in ("precision", "recall"):
         needed, other = other, needed
@@ -103,5 +108,6 @@ def check(request: ChooseThresholdRequest) -> None:
 
 
 def cost(request: ChooseThresholdRequest) -> Cost:
+    """About how much time and memory a request takes."""
     rows = request.table.rows
     return Cost(0.5 + rows * (3e-7 if request.cluster is None else 6e-6), 3e8 + 120 * rows)

@@ -21,6 +21,8 @@ _STARTS = np.array([0.1, 0.25, 0.4, 0.55, 0.75])
 
 
 class Scored(NamedTuple):
+    """The rows from which a threshold is chosen."""
+
     scores: Floats
     # Whether the row is positive; for the error among answers, whether the prediction is right.
     right: NDArray[np.bool]
@@ -28,6 +30,8 @@ class Scored(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """The outcome of a search for a threshold."""
+
     threshold: float | None
     source: str
     # Without a threshold: about how many times as many rows would give one, if any would.

@@ -24,8 +24,8 @@ from genbound.results import Bound
 # How δ is shared, unless the labels were declared noisy: a run that ends gets most of it, and
 # each round of one that is cut short, in either order of picking, an equal part of the rest.
 _FINISHED_SHARE = 0.9
-_MOST_ROUNDS = 200
-_EARLY_SHARE = (1 - _FINISHED_SHARE) / (_MOST_ROUNDS + NOISY_ROUNDS)
+_MAX_ROUNDS = 200
+_EARLY_SHARE = (1 - _FINISHED_SHARE) / (_MAX_ROUNDS + NOISY_ROUNDS)
 
 _FIXED_SETTINGS = Premise(
     "fixed-in-advance",
@@ -35,7 +35,7 @@ _FIXED_SETTINGS = Premise(
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TrainingSet:
     """The training rows, as the certificate counts them."""
 
     tags: NDArray[np.uint64]
@@ -60,7 +60,7 @@ class Certified(Generic[ModelT]):
 
     stop: Stop[ModelT]
     share: float
-    sample: Sample
+    sample: TrainingSet
     settings: PickingSettings
     # Of the run that it is a point of.
     curve: PickingCurve
@@ -131,7 +131,7 @@ class Certified(Generic[ModelT]):
 
 def pick_to_learn(
     new_learner: Callable[[bool], Learner[ModelT]],
-    sample: Sample,
+    sample: TrainingSet,
     settings: PickingSettings,
     limit: int,
     progress: Progress,
@@ -143,7 +143,7 @@ def pick_to_learn(
         nonlocal done
         curve, best = PickingCurve(trained_on=[], wrong=[], upper=[]), None
         stops = rounds(new_learner(noisy), sample.tags, limit, noisy=noisy)
-        for stop in islice(stops, NOISY_ROUNDS if noisy else _MOST_ROUNDS):
+        for stop in islice(stops, NOISY_ROUNDS if noisy else _MAX_ROUNDS):
             finished = not (noisy or len(stop.wrong))
             found = Certified(stop, _FINISHED_SHARE if finished else share, sample, settings, curve)
             curve.trained_on.append(len(stop.picked))

@@ -24,7 +24,7 @@ from genbound.data.array_info import plain
 from genbound.data.arrays import Array
 from genbound.data.classes import class_counts, class_indices, find_classes
 from genbound.errors import InvalidInput
-from genbound.evaluation.pick_to_learn.certificate import Sample, pick_to_learn
+from genbound.evaluation.pick_to_learn.certificate import TrainingSet, pick_to_learn
 from genbound.evaluation.pick_to_learn.rounds import content_tags, row_contents, signed_margins
 from genbound.evaluation.pick_to_learn.schema import PickingResult, PickingSettings, refuse_padding
 from genbound.numerics.notation import Floats, Indices
@@ -32,8 +32,8 @@ from genbound.operations.formula import Premise
 from genbound.operations.operation import Progress, no_progress
 
 # Until it has this many rows a learner is not called, and it may refuse up to this many.
-_FEWEST_ROWS, _MOST_REFUSED = 8, 2000
-_MOST_KEPT = 4000
+_MIN_ROWS, _MAX_REFUSED = 8, 2000
+_MAX_KEPT = 4000
 _LEARNER = "estimator_or_function"
 # Even in half precision, rounding moves a score by less than this share of the largest.
 _ROUNDING = 0.02
@@ -45,6 +45,8 @@ _OWN_ROWS_ONLY = Premise(
 
 
 class SelfCertified(PickingResult):
+    """What `genbound.self_certify` returns: your fitted model, and its certificate."""
+
     model: Any = Field(exclude=True, description="The fitted estimator, or what the function gave.")
 
 
@@ -80,7 +82,7 @@ def self_certify(
         )
     (x,) = indexable(x)
     rows = comparable_rows(x)
-    sample = Sample(
+    sample = TrainingSet(
         tags=content_tags(row_contents(rows) if isinstance(rows, Array) else rows, labels),
         classes=find_classes(labels)[1],
         repeats=find_repeats(rows, natural=chosen.natural_repeats),
@@ -89,7 +91,7 @@ def self_certify(
         lambda noisy: _Refitted(train, x, labels, batch_share, noisy),
         sample,
         chosen,
-        chosen.limit(len(labels), _MOST_KEPT),
+        chosen.limit(len(labels), _MAX_KEPT),
         progress,
     )
     if train.refusal and (not train.heeds_labels or isinstance(found.stop.model, DummyClassifier)):
@@ -133,9 +135,9 @@ def _labels(y: Any) -> NDArray[Any]:
     labels = read_labels(y)
     classes = class_counts(labels.info, "y")
     refuse_padding(classes, "y")
-    if len(classes) < 2 or labels.shape[0] < _FEWEST_ROWS:
+    if len(classes) < 2 or labels.shape[0] < _MIN_ROWS:
         raise InvalidInput(
-            "y", f"needs at least two classes and {_FEWEST_ROWS} rows; add some", code="too_few"
+            "y", f"needs at least two classes and {_MIN_ROWS} rows; add some", code="too_few"
         )
     return labels.dense(bool if plain(y).dtype == bool else None)
 
@@ -198,13 +200,13 @@ class _Tested:
     def __call__(self, x: Any, y: NDArray[Any]) -> Any:
         """None if the rows are too few, as 10 are for 20 principal components or 15 neighbours."""
         classes = np.unique(y)
-        if len(classes) < 2 or len(y) < _FEWEST_ROWS:
+        if len(classes) < 2 or len(y) < _MIN_ROWS:
             return None
         try:
             model = self._train(x, y) if self.heeds_labels else self._test(x, y)
             _predict(model, _safe_indexing(x, [0, 1]), 2, classes)
         except ValueError as refusal:
-            if isinstance(refusal, InvalidInput) or len(y) > _MOST_REFUSED:
+            if isinstance(refusal, InvalidInput) or len(y) > _MAX_REFUSED:
                 raise
             self.refusal = refusal
             return None

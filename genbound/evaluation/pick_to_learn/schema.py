@@ -15,6 +15,8 @@ from genbound.results import Bound, Plot, Result, Series
 
 
 class PickingSettings(Model):
+    """The settings of Pick-to-Learn, whatever the learner."""
+
     noisy_labels: StrictBool = Field(
         False,
         description="True if many labels are wrong or the classes overlap. The learner then keeps "
@@ -57,6 +59,8 @@ class PickingCurve(Model):
 
 
 class PickingResult(Result):
+    """A certificate from Pick-to-Learn, and the rows that it pays for."""
+
     certificate: Bound = Field(description="An upper limit on the model's error on new rows.")
     kept_rows: Array = Field(
         description="The rows that the certificate pays for, from 0: those trained on and, after "

@@ -24,6 +24,8 @@ _MANY_COLUMNS = 64
 
 
 class SelfCertifyRequest(PickingSettings):
+    """Labelled rows, all of which serve both to train a classifier and to certify it."""
+
     train: Dataset = Field(description="Labelled rows: `x`, one a row, and `y`. None is held out.")
     learner: Literal["kernel", "sparse"] = Field(
         "kernel",
@@ -72,6 +74,8 @@ class SelfCertifyRequest(PickingSettings):
 
 
 class SelfCertifyResult(PickingResult):
+    """The trained model, and an upper limit on its error on new rows."""
+
     model: Dataset = Field(description="For `predict`. It contains its kept rows.")
     classes: list[int] | list[str] = Field(
         description="The labels in the order of the scores. One alone stands against the rest."
@@ -82,6 +86,7 @@ class SelfCertifyResult(PickingResult):
 
 
 def check(request: SelfCertifyRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     samples, labels = labelled(request.train, "train")
     refuse_padding(class_counts(labels.info, "train.y"), "train.y")
     choose_task(labels.info, request.task, request.positive_label, "train.y")
@@ -90,15 +95,19 @@ def check(request: SelfCertifyRequest) -> None:
             "image_shape",
             f"makes {math.prod(request.image_shape):,} pixels, but the rows have "
             f"{samples.shape[1]:,} columns; give height, width and any channels",
+            code="wrong_shape",
         )
     for field, learner in (("scaling", "kernel"), ("l1", "sparse")):
         if getattr(request, field) is not None and request.learner != learner:
             raise InvalidInput(
-                field, f"has no effect here; remove it or set `learner` to {learner}"
+                field,
+                f"has no effect here; remove it or set `learner` to {learner}",
+                code="conflict",
             )
 
 
 def cost(request: SelfCertifyRequest) -> Cost:
+    """About how much time and memory a request takes."""
     rows, width = request.train["x"].shape[0], request.width
     centres = min(request.most_kept, rows) * len(request.turns)
     classes = len(request.train["y"].info.label_counts or ())

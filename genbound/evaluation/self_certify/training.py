@@ -5,7 +5,7 @@ import numpy as np
 from genbound.bounds.premises.copies import Repeats, Rows
 from genbound.data.arrays import Array
 from genbound.data.datasets import Dataset
-from genbound.evaluation.pick_to_learn.certificate import Sample, pick_to_learn
+from genbound.evaluation.pick_to_learn.certificate import TrainingSet, pick_to_learn
 from genbound.evaluation.pick_to_learn.rounds import Learner, content_tags, row_contents
 from genbound.evaluation.self_certify.learners import KernelLearner, SparseLearner, all_features
 from genbound.evaluation.self_certify.schema import SelfCertifyRequest, SelfCertifyResult
@@ -17,11 +17,12 @@ from genbound.sparse.training.targets import Targets
 
 
 def self_certify(request: SelfCertifyRequest, progress: Progress) -> SelfCertifyResult:
+    """Train the built-in learner by Pick-to-Learn, and certify its error."""
     train, samples = request.train, request.train["x"]
     targets = Targets.of(train["y"].dense(None), request.task, request.positive_label, "train.y")
     assert targets.classes is not None
     labels = targets.values if len(targets.classes) == 1 else targets.classes[targets.values]
-    sample = Sample(
+    sample = TrainingSet(
         tags=content_tags(row_contents(samples), labels),
         classes=targets.values,
         repeats=Repeats.among(Rows(samples), natural=request.natural_repeats),
@@ -62,7 +63,7 @@ def _theorem_3(
     model: SparseModel,
     features: Array,
     targets: Targets,
-    sample: Sample,
+    sample: TrainingSet,
 ) -> TheoremReport:
     scores, margins = score_with_margins(model, features, np.arange(features.shape[0]))
     evidence = Evidence(model, targets, scores, margins, int(sample.repeats.charged.sum()))

@@ -14,10 +14,12 @@ from genbound.privacy.compress_model.schema import (
 
 
 def run_shard(request: CompressModelRequest, _: object, progress: Progress) -> Part:
+    """Draw the release. It is the job's one shard, which the service stores for good."""
     return {"compressed": draw(request, progress)}
 
 
 def merge(request: CompressModelRequest, parts: Sequence[Part]) -> CompressModelResult:
+    """Describe the stored draw."""
     from genbound.privacy.compress_model.report import report
 
     return report(request, parts[0]["compressed"])

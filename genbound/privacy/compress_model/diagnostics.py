@@ -47,7 +47,9 @@ def check_linear(shape: Sequence[int], rows: LabelledRows, field: str) -> None:
     """Refuse weights that are not a linear classifier of these rows."""
     if len(shape) > 2:
         raise InvalidInput(
-            "weights", f"with `{field}`, give a vector (two classes) or a classes × features matrix"
+            "weights",
+            f"with `{field}`, give a vector (two classes) or a classes × features matrix",
+            code="wrong_shape",
         )
     columns, outputs = rows.x.shape[1], shape[0] if len(shape) == 2 else 1
     if shape[-1] not in (columns, columns + 1):
@@ -55,15 +57,19 @@ def check_linear(shape: Sequence[int], rows: LabelledRows, field: str) -> None:
             f"{field}.x",
             f"has {columns} columns, but `weights` has {shape[-1]}; give one weight a column, and "
             "any intercept last",
+            code="wrong_shape",
         )
     if len(rows.classes) != max(2, outputs):
         raise InvalidInput(
             "labels",
             f"the weights tell {max(2, outputs)} classes apart, not {len(rows.classes)}; name "
             "those classes here, in the weights' order",
+            code="mismatch",
         )
     if not rows.count:
-        raise InvalidInput(f"{field}.y", "has no row of the model's classes; check `labels`")
+        raise InvalidInput(
+            f"{field}.y", "has no row of the model's classes; check `labels`", code="too_few"
+        )
 
 
 def measure_margins(models: Floats, rows: LabelledRows, normalize: bool, field: str) -> Floats:

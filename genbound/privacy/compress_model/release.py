@@ -21,9 +21,9 @@ from genbound.privacy.scheme import MAX_SUBSPACE, MAX_WEIGHTS, Length, Scheme
 # Ŵ keeps about this many bits of each coordinate of V.
 _KEPT_BITS = 16
 # Within this ratio, the rounding error of U + V lies far below the last bit that is kept.
-_MOST_CLIP_OVER_NOISE = 1e4
+_MAX_CLIP_OVER_NOISE = 1e4
 # How many numbers, and in how many shapes, are worth hashing in search of an older draw.
-_MOST_HASHED, _MOST_SHAPES = 10**8, 10_000
+_MAX_HASHED, _MAX_SHAPES = 10**8, 10_000
 
 
 class Release(Model):
@@ -70,7 +70,7 @@ class Release(Model):
         yield (flat := self.flat())
         own = [self.weights.shape] if len(self.weights.shape) == 2 else []
         others = chain.from_iterable(_shapes(self.size, axes) for axes in range(2, MOST_AXES + 1))
-        for shape in [*own, *islice(others, min(_MOST_HASHED // self.size, _MOST_SHAPES))]:
+        for shape in [*own, *islice(others, min(_MAX_HASHED // self.size, _MAX_SHAPES))]:
             weights = flat.weights.dense(None).reshape(shape)
             yield self.with_weights(weights)
             if len(shape) == 2:
@@ -78,7 +78,11 @@ class Release(Model):
 
     def check_release(self) -> None:
         if self.size > MAX_WEIGHTS:
-            raise InvalidInput("weights", f"has {self.size:,} numbers; use at most {MAX_WEIGHTS:,}")
+            raise InvalidInput(
+                "weights",
+                f"has {self.size:,} numbers; use at most {MAX_WEIGHTS:,}",
+                code="too_many",
+            )
         info = self.weights.info
         # Weights that were scaled to the radius exceed it by their own rounding.
         slack = 1e-6 if info.dtype == "float32" else 1e-12
@@ -87,6 +91,7 @@ class Release(Model):
                 "radius",
                 f"the weights have norm {info.norm:.9g}, above {self.radius:.9g}; shrink them, or "
                 "give a larger bound that does not depend on the data",
+                code="out_of_range",
             )
         if info.norm and _reveals_norm(self.radius, info.norm):
             raise InvalidInput(
@@ -94,10 +99,15 @@ class Release(Model):
                 "is plainly the weights' own norm, rounded or with an allowance. The radius is "
                 "published, and its digits would tell which rows were trained on; give a round "
                 "number (one or two digits) that was chosen without seeing the data",
+                code="premise",
             )
-        if self.clip > _MOST_CLIP_OVER_NOISE * self.noise:
-            least = self.clip / _MOST_CLIP_OVER_NOISE
-            raise InvalidInput("noise", f"is too small to hide anything; use at least {least:.3g}")
+        if self.clip > _MAX_CLIP_OVER_NOISE * self.noise:
+            least = self.clip / _MAX_CLIP_OVER_NOISE
+            raise InvalidInput(
+                "noise",
+                f"is too small to hide anything; use at least {least:.3g}",
+                code="out_of_range",
+            )
 
 
 def _shapes(size: int, axes: int) -> Iterator[tuple[int, ...]]:

@@ -49,6 +49,7 @@ _CHOSEN_BLIND = Premise(
 
 
 def report(request: CompressModelRequest, compressed: Floats) -> CompressModelResult:
+    """The answer for one draw: what it keeps of the model, and what it reveals."""
     rows = request.labelled()
     zeroed, chance = was_zeroed(request, compressed), _zeroing_chance(request)
     diagnostics = certificate = None

@@ -64,6 +64,8 @@ class PublicModel(Model):
 
 
 class Privacy(Model):
+    """How much the release can reveal about which rows were trained on."""
+
     holds: bool = Field(description="False for a reproducible draw, whose noise is no secret.")
     statement: str
     conditions: list[Condition] = Field(description="What the claim rests on.")
@@ -75,6 +77,8 @@ class Privacy(Model):
 
 
 class CompressModelResult(Result):
+    """The release, how much of the model it keeps, and how much it can reveal."""
+
     public: PublicModel = Field(
         description="The only part that is fit to publish. It is a request for `expand-model`."
     )
@@ -93,18 +97,26 @@ class CompressModelResult(Result):
 
 
 def check(request: CompressModelRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     request.check_release()
     rows = request.labelled()
     for field in ("test", "labels"):
         if not rows and getattr(request, field) is not None:
-            raise InvalidInput("train", f"`{field}` is used only with the training rows; add them")
+            raise InvalidInput(
+                "train", f"`{field}` is used only with the training rows; add them", code="required"
+            )
     for field, labelled in rows.items():
         check_linear(request.weights.shape, labelled, field)
     if rows and request.n is not None and request.n < rows["train"].count:
-        raise InvalidInput("n", f"`train` alone has {rows['train'].count} rows; drop or raise it")
+        raise InvalidInput(
+            "n",
+            f"`train` alone has {rows['train'].count} rows; drop or raise it",
+            code="out_of_range",
+        )
 
 
 def cost(request: CompressModelRequest) -> Cost:
+    """About how much time and memory a request takes."""
     size, rows = request.size, request.labelled().values()
     count = sum(each.x.shape[0] for each in rows)
     # Θ is generated for the draw, perhaps again to see if it was zeroed, and for the diagnostics.

@@ -19,11 +19,11 @@ from genbound.privacy.membership_attack.references import IN, OUT, Moments
 _BINS = np.array([0, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5, 0.7, 0.9])
 _SMALLEST_BIN = 20
 # Online attacks need this share of the records to have been seen both IN and OUT.
-_FEWEST_ON_BOTH_SIDES = 0.1
+_MIN_ON_BOTH_SIDES = 0.1
 # Trends are fitted to at most this many records, and applied to this many at a time.
 _SAMPLE = 30_000
 # A trend counts as this many models at most, in a record's variance.
-_MOST_PRIOR_DEGREES = 30.0
+_MAX_PRIOR_DEGREES = 30.0
 # Models that trained on a record agree about it more closely than those that did not.
 _SCATTER_TO_VARIANCE = (1.4, 1.0)
 # Offline RMIA's a: a record's probability IN training is taken to be a·(that OUT of it) + 1 − a.
@@ -41,7 +41,7 @@ def rmia(probabilities: Floats, seen: Moments) -> Floats:
     if means.max(axis=0).mean() <= 0.5:
         # A language model's likelihoods are so small that any shift would swamp them.
         marginal = np.where(known, means, means[::-1]).mean(axis=0)
-    elif both.mean() < _FEWEST_ON_BOTH_SIDES:
+    elif both.mean() < _MIN_ON_BOTH_SIDES:
         slope = _OFFLINE_SLOPE
         guesses = [np.maximum(means[IN] - (1 - slope), 0) / slope, slope * means[OUT] + (1 - slope)]
         marginal = np.where(known, means, guesses).mean(axis=0)
@@ -70,7 +70,7 @@ def lira_offline(logits: Floats, seen: Moments) -> Floats:
     if not degrees[some].any():
         return logits - mean
     usual = _trend(mean[some], squares[some], degrees[some])(mean) + _floor(mean, squares, degrees)
-    variance = (_MOST_PRIOR_DEGREES * usual + squares) / (_MOST_PRIOR_DEGREES + degrees)
+    variance = (_MAX_PRIOR_DEGREES * usual + squares) / (_MAX_PRIOR_DEGREES + degrees)
     scores: Floats = (logits - mean) / np.sqrt(variance * (1 + 1 / (degrees + 1)))
     return scores
 
@@ -115,7 +115,7 @@ class Population:
         """None if too few records were seen on both sides."""
         some = sample(seen.models.shape[1])
         both = seen.models[:, some].all(axis=0)
-        if both.mean() < _FEWEST_ON_BOTH_SIDES:
+        if both.mean() < _MIN_ON_BOTH_SIDES:
             return None
         models, means, squares = (each[:, some] for each in seen[:3])
         degrees = np.maximum(models - 1, 0)
@@ -173,6 +173,7 @@ class Population:
 
 
 def sample(records: int, most: int = _SAMPLE) -> slice | np.ndarray:
+    """An index of at most `most` records, the same at every call."""
     if records <= most:
         return slice(None)
     # An even stride could see only one column of a supersample.
@@ -213,7 +214,7 @@ def _prior_degrees(squares: Floats, degrees: Floats) -> float:
     """From squares in units of their trend. If records' variances differ, their two sides agree."""
     measured = degrees.all(axis=0)
     if measured.sum() < _SMALLEST_BIN:
-        return _MOST_PRIOR_DEGREES
+        return _MAX_PRIOR_DEGREES
     covariance = np.cov(squares[:, measured] / degrees[:, measured])[OUT, IN]
     # An inverse χ² law with ν degrees has a relative variance of 2/(ν − 4).
-    return float(min(4 + 2 / max(covariance, 1e-9), _MOST_PRIOR_DEGREES))
+    return float(min(4 + 2 / max(covariance, 1e-9), _MAX_PRIOR_DEGREES))

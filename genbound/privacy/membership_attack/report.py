@@ -16,7 +16,7 @@ from genbound.operations.catalogue import bound
 from genbound.operations.formula import AlternativeValue, BoundValues
 from genbound.operations.operation import Progress, stage
 from genbound.privacy.epsilon import SOURCE, Design, epsilon
-from genbound.privacy.leak_test import Evidence, weigh, weigh_pairs
+from genbound.privacy.leak_test import LeakEvidence, weigh, weigh_pairs
 from genbound.privacy.leakage import Leakage
 from genbound.privacy.membership_attack import attacks, combined, references
 from genbound.privacy.membership_attack.schema import (
@@ -48,9 +48,12 @@ class Target:
                 "target",
                 f"model {request.target} trained on all of the records or on none; attack a model "
                 "that has both members and non-members among them",
+                code="too_few",
             )
         if request.base is not None and members[request.base].any():
-            raise InvalidInput("base", "has members; name a model that trained on no record")
+            raise InvalidInput(
+                "base", "has members; name a model that trained on no record", code="premise"
+            )
         others = [
             each for each in range(request.models) if each not in (request.target, request.base)
         ]
@@ -65,6 +68,7 @@ class Target:
                 "signals",
                 f"reads as {request.models:,} models of {len(self.is_member):,} records, but its "
                 "rows differ as records do; transpose it and `members`, to give a row to a model",
+                code="wrong_shape",
             )
         self.logits, self.probabilities = self.scale.convert(self.signals[request.target])
         sides = members[self.references]
@@ -133,6 +137,7 @@ class Target:
 
 
 def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAttackResult:
+    """Attack the target in every way that its references allow, and judge the attacks."""
     target, delta = Target(request, stage(progress, 0, 0.5)), request.delta
     members, nonmembers = np.flatnonzero(target.is_member), np.flatnonzero(~target.is_member)
     by_attack, rocs, found = dict(target.scores()), {}, {}
@@ -151,7 +156,7 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
     ceiling, ceiling_curve = _ceiling(request, len(members), len(nonmembers))
     warnings = list(_warnings(target, found["loss"], rocs, ceiling))
     if evidence.p_value > delta:
-        found = dict.fromkeys(found, Evidence(1.0, 1.0, ""))
+        found = dict.fromkeys(found, LeakEvidence(1.0, 1.0, ""))
     figures = _epsilon(target, scores, found[recommended])
     if target.balanced:
         # The references' training sets then depend on the target's, which the theorem excludes.
@@ -192,7 +197,9 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
     )
 
 
-def _strongest(found: dict[str, Evidence], recommended: str, delta: float) -> tuple[str, Evidence]:
+def _strongest(
+    found: dict[str, LeakEvidence], recommended: str, delta: float
+) -> tuple[str, LeakEvidence]:
     """The attack to quote, and its evidence once every attack has paid its share of δ."""
     if len(found) == 1:
         return recommended, found[recommended]
@@ -206,7 +213,7 @@ def _strongest(found: dict[str, Evidence], recommended: str, delta: float) -> tu
     return quoted, paid[quoted]
 
 
-def _epsilon(target: Target, scores: Floats, evidence: Evidence) -> BoundValues:
+def _epsilon(target: Target, scores: Floats, evidence: LeakEvidence) -> BoundValues:
     request, is_member = target.request, target.is_member
     if request.paired:
         # A pair's two records share one coin, so they get one guess.
@@ -228,7 +235,9 @@ def _ceiling(
         return [], None
     n = request.n or members
     if n < members:
-        raise InvalidInput("n", f"is less than the target's {members:,} members")
+        raise InvalidInput(
+            "n", f"is less than the target's {members:,} members", code="out_of_range"
+        )
     bounds = [
         bound("membership", n=n, cmi=request.cmi, false_positive_rate=rate)
         for rate in request.false_positive_rates
@@ -270,7 +279,7 @@ def _most_exposed(target: Target, scores: Floats, margins: Floats) -> list[Expos
 
 
 def _warnings(
-    target: Target, by_loss: Evidence, rocs: dict[str, Roc], ceiling: list[Bound]
+    target: Target, by_loss: LeakEvidence, rocs: dict[str, Roc], ceiling: list[Bound]
 ) -> Iterator[str]:
     request = target.request
     if by_loss.opposite <= request.delta / 10 and rocs["loss"].auc < 0.5:

@@ -50,6 +50,8 @@ class ByModel(Array):
 
 
 class MembershipAttackRequest(Model):
+    """What several models give the same records, and which records each was trained on."""
+
     signals: ByModel = Field(
         description="Models × records: what each model gives each record. Or the `losses` of "
         "`supersample-audit`, whose record 2i + j is column j of pair i."
@@ -112,6 +114,8 @@ class MembershipAttackRequest(Model):
 
 
 class ExposedRecord(Answer):
+    """A record that an attack is likely to find."""
+
     record: int = Field(description="Its place in `scores` and `risk`.")
     row: int | None = Field(description="Its row of the data, if `pairs` was given.")
     risk: float
@@ -161,31 +165,46 @@ class MembershipAttackResult(LeakageResult):
 
 
 def check(request: MembershipAttackRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     _check_shapes(request)
     least, greatest = request.members.extent
     whole = request.members.reference is None and request.members.load().dtype.kind in "iu"
     if least < 0 or greatest > 1 or not (whole or request.members.info.integral):
-        raise InvalidInput("members", "must hold only 0 and 1, or false and true")
+        raise InvalidInput(
+            "members", "must hold only 0 and 1, or false and true", code="out_of_range"
+        )
     check_range(request.signal, *request.signals.extent, "signals")
     for field, model in [("target", request.target), ("base", request.base)]:
         if model is not None and model >= request.models:
-            raise InvalidInput(field, f"the models are numbered from 0 to {request.models - 1}")
+            raise InvalidInput(
+                field,
+                f"the models are numbered from 0 to {request.models - 1}",
+                code="out_of_range",
+            )
     if request.base == request.target:
-        raise InvalidInput("base", "is the `target`; name the fine-tuned model as the target")
+        raise InvalidInput(
+            "base", "is the `target`; name the fine-tuned model as the target", code="conflict"
+        )
     if request.n is not None and request.cmi is None:
-        raise InvalidInput("n", "this needs `cmi` as well; add that, or remove this")
+        raise InvalidInput(
+            "n", "this needs `cmi` as well; add that, or remove this", code="required"
+        )
 
 
 def check_range(signal: Signal, least: float, greatest: float, field: str) -> None:
+    """Refuse signals that cannot be of the kind that they are said to be."""
     if signal == "probability" and not 0 <= least <= greatest <= 1:
         raise InvalidInput(
-            field, f"gives values from {least:.6g} to {greatest:.9g}; a probability lies in [0, 1]"
+            field,
+            f"gives values from {least:.6g} to {greatest:.9g}; a probability lies in [0, 1]",
+            code="out_of_range",
         )
     if signal == "loss" and least < 0:
         raise InvalidInput(
             field,
             f"gives {least:.6g}, but a loss is never negative; give a log-likelihood, or the "
             "negative of such a loss, as a `logit`",
+            code="out_of_range",
         )
 
 
@@ -201,18 +220,24 @@ def _check_shapes(request: MembershipAttackRequest) -> None:
             "signals",
             f"has shape {signals}, and `members` {members}; give both as models × records, with "
             "one number a record (not one a class), or give a supersample's losses and masks",
+            code="wrong_shape",
         )
     if request.models > MAX_RUNS:
         raise InvalidInput(
-            "signals", f"reads as {request.models:,} models; give a row to a model, not a record"
+            "signals",
+            f"reads as {request.models:,} models; give a row to a model, not a record",
+            code="wrong_shape",
         )
     if request.pairs is not None:
         if not request.paired:
-            raise InvalidInput("pairs", "goes with a supersample's masks as `members`")
+            raise InvalidInput(
+                "pairs", "goes with a supersample's masks as `members`", code="conflict"
+            )
         check_pairs(request.pairs, members)
 
 
 def cost(request: MembershipAttackRequest) -> Cost:
+    """About how much time and memory a request takes."""
     entries = math.prod(request.signals.shape)
     records = entries / request.models
     return Cost(0.3 + 1.5e-8 * entries + 1.5e-6 * records, 3e8 + 20 * entries + 350 * records)

@@ -23,7 +23,7 @@ from genbound.privacy.sgld_audit.schema import (
     SgldAuditRequest,
     SgldAuditResult,
 )
-from genbound.privacy.sgld_audit.visits import Ledger, read_log
+from genbound.privacy.sgld_audit.visits import VisitTotals, read_log
 from genbound.reports.quoting import quote
 from genbound.results import Series
 
@@ -48,6 +48,7 @@ ASSUMED = (
 
 
 def report(request: SgldAuditRequest, progress: Progress) -> SgldAuditResult:
+    """Bound the expected gap from the log of noisy training."""
     theorem = _theorem(request)
     if not theorem.applies:
         return _without_bound(theorem)
@@ -97,7 +98,7 @@ def _without_bound(theorem: BoundValues, runs: int | None = None) -> SgldAuditRe
 
 
 def _from_one_run(
-    request: SgldAuditRequest, ledger: Ledger, theorem: BoundValues, warnings: list[str]
+    request: SgldAuditRequest, ledger: VisitTotals, theorem: BoundValues, warnings: list[str]
 ) -> SgldAuditResult:
     """The expectation over runs lies inside the root, so one run's own gradients bound nothing."""
     if request.gradient_bound is None:
@@ -127,11 +128,11 @@ def _from_one_run(
     )
 
 
-def _worst_case(request: SgldAuditRequest, ledger: Ledger) -> float:
+def _worst_case(request: SgldAuditRequest, ledger: VisitTotals) -> float:
     return float(round_up(request.largest_loss * root_rate(capped(ledger.worst_information))))
 
 
-def _estimated(request: SgldAuditRequest, ledger: Ledger, theorem: BoundValues) -> BoundValues:
+def _estimated(request: SgldAuditRequest, ledger: VisitTotals, theorem: BoundValues) -> BoundValues:
     nats, scale = ledger.information, request.largest_loss
     published = found = information_bound(nats, request.delta)
     terms = {"information": nats.mean()}
@@ -156,12 +157,14 @@ def _estimated(request: SgldAuditRequest, ledger: Ledger, theorem: BoundValues) 
 
 def _loss_spread(request: SgldAuditRequest, losses: np.ndarray, runs: int) -> np.ndarray:
     if len(losses) != runs:
-        raise InvalidInput("losses", f"has {len(losses):,} runs, but the log has {runs:,}")
+        raise InvalidInput(
+            "losses", f"has {len(losses):,} runs, but the log has {runs:,}", code="wrong_shape"
+        )
     spread: np.ndarray = np.square(np.diff(losses) / request.largest_loss).mean(axis=(1, 2))
     return spread
 
 
-def _alternatives(request: SgldAuditRequest, ledger: Ledger) -> list[AlternativeValue]:
+def _alternatives(request: SgldAuditRequest, ledger: VisitTotals) -> list[AlternativeValue]:
     found = []
     if request.gradient_bound is not None:
         note = "Certified for the first run's schedule, whatever the gradients."
@@ -173,7 +176,7 @@ def _alternatives(request: SgldAuditRequest, ledger: Ledger) -> list[Alternative
     return found
 
 
-def _curve(request: SgldAuditRequest, ledger: Ledger) -> Series:
+def _curve(request: SgldAuditRequest, ledger: VisitTotals) -> Series:
     steps = [
         information_bound(nats / ledger.visited, request.delta, request.largest_loss)
         for nats in ledger.revealed.T
@@ -181,7 +184,7 @@ def _curve(request: SgldAuditRequest, ledger: Ledger) -> Series:
     return Series.bounded("Theorem 10", [(i + 1) / len(steps) for i in range(len(steps))], steps)
 
 
-def _warnings(request: SgldAuditRequest, ledger: Ledger) -> list[str]:
+def _warnings(request: SgldAuditRequest, ledger: VisitTotals) -> list[str]:
     warnings = []
     if ledger.visited.min() < 0.9 * request.n:
         warnings.append(

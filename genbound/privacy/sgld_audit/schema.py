@@ -23,6 +23,8 @@ _EACH = " A number, a list with an entry for each visit of a run, or an array li
 
 
 class SgldAuditRequest(Model):
+    """A log of noisy training: each visit to a pair of rows, and the noise at that step."""
+
     n: Annotated[Count, Field(le=10**9)] = Field(description="The number of pairs.")
     pairs: Array = Field(
         description="Runs × visits: the index of the pair at each visit. If the runs differ in "
@@ -68,11 +70,15 @@ class SgldAuditRequest(Model):
 
 
 class ExposedPair(Model):
+    """A pair of rows whose visits reveal much about which of the two was trained on."""
+
     pair: int
     information: float = Field(description="Its visits' nats, averaged over the runs; not capped.")
 
 
 class SgldAuditResult(AuditResult):
+    """A bound on the expected gap, and the pairs that add most to it."""
+
     bound: Bound = Field(
         description="Estimated from several runs; from one run, the worst case of `sgld`."
     )
@@ -94,6 +100,7 @@ class SgldAuditResult(AuditResult):
 
 
 def cost(request: SgldAuditRequest) -> Cost:
+    """About how much time and memory a request takes."""
     shape = request.pairs.shape
     runs = math.prod(shape[:-1]) if request.run is None else extent(request.run)[1] + 1
     visits, losses = math.prod(shape), math.prod(request.losses.shape) if request.losses else 0
@@ -104,6 +111,7 @@ def cost(request: SgldAuditRequest) -> Cost:
 
 
 def check(request: SgldAuditRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     _check_visits(request)
     _check_schedule(request)
     greatest, limit = extent(request.gradient_differences)[1], request.gradient_bound
@@ -112,11 +120,14 @@ def check(request: SgldAuditRequest) -> None:
             "gradient_differences",
             f"holds {greatest:.6g}, but gradients clipped to {limit:.6g} differ by at most twice "
             "that; log the clipped gradients' difference, or correct `gradient_bound`",
+            code="out_of_range",
         )
     if request.losses is not None:
         if request.losses.shape[1:] != (request.n, 2):
             raise InvalidInput(
-                "losses", f"has shape {request.losses.shape}; give runs × {request.n:,} × 2"
+                "losses",
+                f"has shape {request.losses.shape}; give runs × {request.n:,} × 2",
+                code="wrong_shape",
             )
         check_losses(request.losses, request.loss_bound)
 
@@ -124,35 +135,51 @@ def check(request: SgldAuditRequest) -> None:
 def _check_visits(request: SgldAuditRequest) -> None:
     shape = request.pairs.shape
     if len(shape) > 2:
-        raise InvalidInput("pairs", f"has shape {shape}; give runs × visits, or a list with `run`")
+        raise InvalidInput(
+            "pairs",
+            f"has shape {shape}; give runs × visits, or a list with `run`",
+            code="wrong_shape",
+        )
     if request.gradient_differences.shape != shape:
         raise InvalidInput(
             "gradient_differences",
             f"has shape {request.gradient_differences.shape}, but `pairs` has {shape}; give one "
             "norm for each visit, with the axes in the same order",
+            code="wrong_shape",
         )
     _check_range(request.gradient_differences, "gradient_differences", 0.0)
     check_indices(request.pairs, "pairs", request.n, "the index of the pair, not of the data's row")
     if request.run is not None:
         if len(shape) > 1 or request.run.shape != shape:
-            raise InvalidInput("run", "goes with a list of visits, and needs one entry for each")
+            raise InvalidInput(
+                "run",
+                "goes with a list of visits, and needs one entry for each",
+                code="wrong_shape",
+            )
         check_indices(request.run, "run", MAX_RUNS, "the number of each visit's run")
     if len(shape) == 2 and (shape[0] > MAX_RUNS or shape[1] < min(shape[0], request.n)):
         raise InvalidInput(
             "pairs",
             f"reads as {shape[0]:,} runs of {shape[1]:,} visits, so its axes look swapped; "
             "transpose it, or give one list of visits with `run`",
+            code="wrong_shape",
         )
 
 
 def _check_schedule(request: SgldAuditRequest) -> None:
     plain, private = ["step_size", "noise", "batch_size"], request.noise_multiplier is not None
     if private and request.gradient_bound is None:
-        raise InvalidInput("gradient_bound", "is needed with `noise_multiplier`: the clipping norm")
+        raise InvalidInput(
+            "gradient_bound",
+            "is needed with `noise_multiplier`: the clipping norm",
+            code="required",
+        )
     for name in plain:
         if (getattr(request, name) is None) != private:
             cause = "does not go with" if private else "is needed, unless you give"
-            raise InvalidInput(name, f"{cause} `noise_multiplier`; give one form or the other")
+            raise InvalidInput(
+                name, f"{cause} `noise_multiplier`; give one form or the other", code="conflict"
+            )
     shape = request.pairs.shape
     for name in ["noise_multiplier"] if private else plain:
         array = getattr(request, name)
@@ -161,6 +188,7 @@ def _check_schedule(request: SgldAuditRequest) -> None:
                 name,
                 f"has shape {array.shape}, but `pairs` has {shape}; give one number, or one for "
                 "each visit (not each step)",
+                code="wrong_shape",
             )
         _check_range(array, name, 1.0 if name == "batch_size" else 0.0)
 
@@ -169,4 +197,8 @@ def _check_range(array: Array, field: str, lowest: float) -> None:
     least, greatest = extent(array)
     if least < lowest or greatest > LARGEST:
         found = least if least < lowest else greatest
-        raise InvalidInput(field, f"holds {found:.6g}; give values from {lowest:g} to {LARGEST:g}")
+        raise InvalidInput(
+            field,
+            f"holds {found:.6g}; give values from {lowest:g} to {LARGEST:g}",
+            code="out_of_range",
+        )

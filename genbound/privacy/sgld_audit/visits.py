@@ -18,7 +18,7 @@ CHECKPOINTS = 40
 
 
 @dataclass(frozen=True)
-class Ledger:
+class VisitTotals:
     """What each run's visits reveal. Only the pairs that the log names have an entry."""
 
     pairs: NDArray[Any]
@@ -39,7 +39,8 @@ class Ledger:
         return self.revealed[:, -1] / self.visited
 
 
-def read_log(request: SgldAuditRequest, progress: Progress) -> Ledger:
+def read_log(request: SgldAuditRequest, progress: Progress) -> VisitTotals:
+    """Add up what each visit reveals, by run and by pair."""
     names, pairs = _renumber(request.pairs.dense(np.int64).ravel(), request.n)
     differences, gains = request.gradient_differences.dense(None).ravel(), _gains(request)
     runs, by_pair = _runs(request), np.zeros(len(names))
@@ -53,7 +54,7 @@ def read_log(request: SgldAuditRequest, progress: Progress) -> Ledger:
         visits[index], visited[index] = len(nats), len(_renumber(pairs[run], len(names))[0])
         progress(index / len(runs))
     worst = _worst_pairs(pairs[runs[0]], gains[runs[0]], request.gradient_bound or 0.0)
-    return Ledger(names, revealed, visits, visited, by_pair, *worst)
+    return VisitTotals(names, revealed, visits, visited, by_pair, *worst)
 
 
 def _information(separations: Floats) -> Floats:

@@ -48,7 +48,7 @@ def _check_table(
     own = _evidence(differences, signs)
     for cause, rival in _rivals(losses, masks, rows, differences, signs):
         if abs(rival) > max(_UNMISTAKABLE, 3 * abs(own)):
-            raise InvalidInput("losses", f"does not line up with `masks`: {cause}")
+            raise InvalidInput("losses", f"does not line up with `masks`: {cause}", code="mismatch")
     _check_run_order(differences, signs)
     if own < -4:
         yield (
@@ -103,6 +103,7 @@ def _check_run_order(differences: Floats, signs: Floats) -> None:
             "losses",
             f"does not line up with `masks`: the losses of run {strays[0]} follow the mask of run "
             f"{matches[strays[0]].argmax()}; put the runs in the same order in both",
+            code="mismatch",
         )
 
 

@@ -60,7 +60,7 @@ _INTERPOLATES = Premise(
 
 
 @dataclass(frozen=True)
-class Reading:
+class BoundEstimate:
     """In units of the loss bound. The first axis of every array runs over the supersamples."""
 
     # Column 0 is from the whole table; each other column leaves out a run, or a group of runs.
@@ -115,7 +115,7 @@ class PerSample:
         self.with_spread = np.sqrt(2 * sums["spread"] * sums["information"]).mean(axis=1)
         self.with_spread += self.rounding[:, 0]
 
-    def root(self, outcome: int) -> Reading:
+    def root(self, outcome: int) -> BoundEstimate:
         """mean √(2·I(Xᵢ; Jᵢ)): Corollary 1, eq. 22, with the outcome in place of the model."""
         roots, nats = self.means[:, outcome, ROOT], self.means[:, outcome, NATS]
 
@@ -126,7 +126,7 @@ class PerSample:
         reading = self._reading(roots[:, WHOLE:], roots[:, SHUFFLED], nats, revealing)
         return replace(reading, terms={"plug_in": roots[:, PLUG_IN]})
 
-    def binary_kl(self) -> Reading:
+    def binary_kl(self) -> BoundEstimate:
         """kl(L̂ ‖ (L̂ + risk)/2) ≤ the mean e-CMI."""
         nats, centre = self.means[:, tally.LOSSES, NATS], (self.train + self.held_out)[:, 0] / 2
 
@@ -139,7 +139,7 @@ class PerSample:
         floor = _kl_reach(centre, nats[:, SHUFFLED])
         return self._reading(_kl_reach(self.train, nats[:, WHOLE:]), floor, nats, revealing)
 
-    def interpolating(self) -> Reading:
+    def interpolating(self) -> BoundEstimate:
         """risk ≤ the mean e-CMI / ln 2, if no training example has a loss."""
         nats = self.means[:, tally.LOSSES, NATS]
         bits = nats / LN2
@@ -148,9 +148,9 @@ class PerSample:
 
     def _reading(
         self, figures: Floats, floor: Floats, nats: Floats, revealing: Callable[[float], Floats]
-    ) -> Reading:
+    ) -> BoundEstimate:
         rounding = self.rounding
-        return Reading(figures + rounding, floor, rounding[:, 0], nats[:, WHOLE], revealing)
+        return BoundEstimate(figures + rounding, floor, rounding[:, 0], nats[:, WHOLE], revealing)
 
 
 def _kl_reach(train: Floats, nats: Floats) -> Floats:
@@ -161,7 +161,7 @@ def _kl_reach(train: Floats, nats: Floats) -> Floats:
     return reach
 
 
-def _pooled(request: SupersampleAuditRequest, sums: Part) -> Reading:
+def _pooled(request: SupersampleAuditRequest, sums: Part) -> BoundEstimate:
     """√(2·E[ΔL²]·I(ΔL; J)), the pair being drawn at random: the difference alone is seen."""
     reach, step = tally.pooled_steps(request)
     squares = np.square(np.arange(-reach, reach + 1) * step)
@@ -172,7 +172,7 @@ def _pooled(request: SupersampleAuditRequest, sums: Part) -> Reading:
     generator = trial_generator(request.seed, "pooled")
     draws = max(1, 200 // len(counts))
     shuffled = np.array([_shuffled_root(table, draws, generator) for table in counts[:, 0]])
-    return Reading(
+    return BoundEstimate(
         np.sqrt(2 * spread * nats) + rounding,
         np.sqrt(spread[:, 0]) * shuffled,
         rounding[:, 0],
@@ -197,6 +197,7 @@ def _shuffled_root(counts: NDArray[Any], draws: int, generator: np.random.Genera
 
 
 def supersample_bounds(request: SupersampleAuditRequest, sums: Part) -> dict[str, Bound]:
+    """Each information bound on the expected gap, by its name."""
     each = cache(lambda: PerSample(sums, request.layout.pairs))
     fair, *enough = _mask_checks(request, sums)
     has_range = _HAS_RANGE.check(
@@ -208,7 +209,7 @@ def supersample_bounds(request: SupersampleAuditRequest, sums: Part) -> dict[str
         not sums["by_run"][:, tally.MEMBER].any(),
         "Use the binary-kl bound, which allows for a training loss.",
     )
-    recipes: dict[str, tuple[list[Check], Callable[[], Reading]]] = {
+    recipes: dict[str, tuple[list[Check], Callable[[], BoundEstimate]]] = {
         "f-cmi": ([*per_sample, _has_classes(request)], lambda: each().root(tally.PREDICTIONS)),
         "e-cmi": (per_sample, lambda: each().root(tally.LOSSES)),
         "loss-difference": (per_sample, lambda: each().root(tally.DIFFERENCE)),
@@ -227,7 +228,10 @@ def supersample_bounds(request: SupersampleAuditRequest, sums: Part) -> dict[str
 
 
 def _figures(
-    request: SupersampleAuditRequest, sums: Part, checks: list[Check], read: Callable[[], Reading]
+    request: SupersampleAuditRequest,
+    sums: Part,
+    checks: list[Check],
+    read: Callable[[], BoundEstimate],
 ) -> BoundValues:
     layout, scale = request.layout, request.largest_loss
     scope = " on this supersample, over random masks" if layout.supersamples == 1 else ""
@@ -256,6 +260,7 @@ def _figures(
 
 
 def has_fair_masks(request: SupersampleAuditRequest, sums: Part) -> bool:
+    """Whether the masks look like fair coins, drawn afresh for each run."""
     fair, _, fresh = _mask_checks(request, sums)
     return bool(fair.condition.holds and fresh.condition.holds)
 

@@ -21,10 +21,11 @@ from genbound.privacy.supersample_audit.tally import GHOST, MEMBER, combine
 from genbound.reports.quoting import quote
 from genbound.results import Bound, Estimate, Series
 
-_MOST_PLOTTED_RUNS = 200
+_MAX_PLOTTED_RUNS = 200
 
 
 def report(request: SupersampleAuditRequest, parts: Sequence[Part]) -> SupersampleAuditResult:
+    """Combine the shards' sums into the gap, its bounds and the memorized examples."""
     warnings = check_alignment(request) + loss_bound_warnings(request.losses, request.loss_bound)
     layout, sums = request.layout, combine(parts)
     by_run = sums["by_run"] / layout.pairs * request.largest_loss
@@ -56,7 +57,7 @@ def report(request: SupersampleAuditRequest, parts: Sequence[Part]) -> Supersamp
 
 
 def _by_run(label: str, losses: np.ndarray) -> Series:
-    shown = losses.ravel()[:_MOST_PLOTTED_RUNS].tolist()
+    shown = losses.ravel()[:_MAX_PLOTTED_RUNS].tolist()
     return Series(label=label, x=list(range(len(shown))), y=shown)
 
 

@@ -19,13 +19,15 @@ from genbound.privacy.supersample import MAX_RUNS, MAX_SUPERSAMPLES, check_masks
 from genbound.results import Bound, Estimate, Plot, Series
 
 MAX_LEVELS = 16
-MOST_CLASSES = 1 << 24
+MAX_CLASSES = 1 << 24
 _SECONDS_PER_ENTRY = 7e-8
 _SECONDS_PER_PAIR = 4e-7
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The sizes of an audit's axes."""
+
     supersamples: int
     runs: int
     pairs: int
@@ -42,6 +44,8 @@ class Layout:
 
 
 class SupersampleAuditRequest(Model):
+    """Several runs' losses on pairs of examples, and which of each pair a run trained on."""
+
     losses: Array = Field(
         description="Runs × n × 2: each run's loss on both examples of each pair. Or runs × 2n, "
         "pair i being entries 2i and 2i + 1. Several supersamples add a first axis."
@@ -96,10 +100,12 @@ class SupersampleAuditRequest(Model):
         if self.predictions is None or not self.predictions.info.integral:
             return False
         least, greatest = extent(self.predictions)
-        return greatest - least < MOST_CLASSES
+        return greatest - least < MAX_CLASSES
 
 
 class MemorizedExample(Model):
+    """An example whose loss is lower in the runs that trained on it."""
+
     supersample: int
     pair: int
     column: int
@@ -116,6 +122,8 @@ class MemorizedExample(Model):
 
 
 class SupersampleAuditResult(AuditResult):
+    """The gap between held-out and training loss, bounds on it, and what is memorized."""
+
     supersamples: int = Field(description="As read from the shape of `masks`.")
     runs: int = Field(description="On each supersample.")
     n: int = Field(description="The pairs in each supersample.")
@@ -180,11 +188,13 @@ class SupersampleAuditResult(AuditResult):
 
 
 def check(request: SupersampleAuditRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     masks = request.masks.shape
     if len(masks) not in (2, 3):
         raise InvalidInput(
             "masks",
             f"has shape {masks}; give runs × n (one run is 1 × n), or supersamples × runs × n",
+            code="wrong_shape",
         )
     _check_table("losses", request.losses.shape, masks)
     check_masks(request.masks)
@@ -209,7 +219,9 @@ def _check_table(field: str, shape: tuple[int, ...], masks: tuple[int, ...]) -> 
     else:
         cause = "give every run's figure for both examples of every pair, with the axes in order"
     raise InvalidInput(
-        field, f"has shape {shape}, but masks of shape {masks} need {paired} or {flat}; {cause}"
+        field,
+        f"has shape {shape}, but masks of shape {masks} need {paired} or {flat}; {cause}",
+        code="wrong_shape",
     )
 
 
@@ -220,9 +232,12 @@ def _check_size(layout: Layout) -> None:
             f"has {layout.supersamples:,} supersamples of {layout.runs:,} runs; give at most "
             f"{MAX_SUPERSAMPLES:,} supersamples and {MAX_RUNS:,} runs in all. Are the axes "
             "swapped? Pairs come last",
+            code="too_many",
         )
     if layout.runs * layout.pairs >= 10**9:
-        raise InvalidInput("masks", "has 10⁹ entries or more; audit fewer runs or pairs")
+        raise InvalidInput(
+            "masks", "has 10⁹ entries or more; audit fewer runs or pairs", code="too_many"
+        )
 
 
 def _seconds_per_pair(request: SupersampleAuditRequest) -> float:
@@ -231,6 +246,7 @@ def _seconds_per_pair(request: SupersampleAuditRequest) -> float:
 
 
 def cost(request: SupersampleAuditRequest) -> Cost:
+    """About how much time and memory a request takes."""
     layout = request.layout
     tables = 2 if request.predictions is None else 4
     return Cost(
@@ -240,4 +256,5 @@ def cost(request: SupersampleAuditRequest) -> Cost:
 
 
 def plan(request: SupersampleAuditRequest) -> Sequence[range]:
+    """The ranges of pairs that the shards take."""
     return trial_shards(request.layout.pairs, _seconds_per_pair(request))

@@ -15,14 +15,14 @@ from genbound.numerics.notation import LN2, Floats, Indices
 from genbound.operations.operation import Part, Progress
 from genbound.privacy.supersample import MIN_RUNS
 from genbound.privacy.supersample_audit.schema import (
+    MAX_CLASSES,
     MAX_LEVELS,
-    MOST_CLASSES,
     SupersampleAuditRequest,
 )
 
 # A block of this many entries stays in the processor's cache.
 _BLOCK = 1 << 14
-_MOST_GROUPS = 32
+_MAX_GROUPS = 32
 # The outcomes whose information is measured, from the coarsest to the finest.
 DIFFERENCE, LOSSES, PREDICTIONS = range(3)
 # The rows of `by_run`.
@@ -59,6 +59,7 @@ def tally(request: SupersampleAuditRequest, pairs: range, progress: Progress) ->
 
 
 def combine(parts: Sequence[Part]) -> dict[str, NDArray[Any]]:
+    """Join the shards' figures for each pair, and add up their other sums."""
     return {
         name: np.concatenate([part[name] for part in parts], axis=1)
         if name in _BY_PAIR
@@ -68,6 +69,8 @@ def combine(parts: Sequence[Part]) -> dict[str, NDArray[Any]]:
 
 
 class _Counter:
+    """Counts the outcomes of a range of pairs, by the mask that they came with."""
+
     def __init__(self, request: SupersampleAuditRequest, pairs: range) -> None:
         self.request, layout = request, request.layout
         chosen = np.s_[:, :, pairs.start : pairs.stop]
@@ -79,7 +82,7 @@ class _Counter:
             self.first_class = extent(request.predictions)[0]
         self.steps, (reach, self.pooled_step) = request.steps, pooled_steps(request)
         tables, runs = layout.supersamples, layout.runs
-        groups = min(_MOST_GROUPS, runs)
+        groups = min(_MAX_GROUPS, runs)
         self.sums: dict[str, NDArray[Any]] = {
             "by_run": np.zeros((tables, 4, runs)),
             "per_sample": np.zeros((tables, 3, 2, LEFT_OUT + runs)),
@@ -115,7 +118,7 @@ class _Counter:
         kinds = [LOSSES, DIFFERENCE]
         if self.predictions is not None:
             classes = np.subtract(self.predictions[table, :, block], self.first_class, dtype=float)
-            both = (classes[..., 0] * MOST_CLASSES + classes[..., 1]).astype(np.int64).T
+            both = (classes[..., 0] * MAX_CLASSES + classes[..., 1]).astype(np.int64).T
             # The losses add nothing if the predictions determine them, and keep it sound if not.
             outcomes[PREDICTIONS] = both * MAX_LEVELS**2 + outcomes[LOSSES]
             kinds.insert(0, PREDICTIONS)

@@ -82,6 +82,7 @@ def certify(
 def describe_certificate(
     task: Task, error: float, counts: SampleCounts, certificate: Bound
 ) -> list[str]:
+    """The summary's first lines: the certificate, and the measured error."""
     assert certificate.value is not None
     assert certificate.confidence is not None
     claim = f"the model's error on new samples is at most {quote_percent(certificate.value)}"
@@ -96,12 +97,14 @@ def describe_certificate(
 
 
 def describe_incomplete(count: int) -> list[str]:
+    """A line on held-out rows with a missing cell, if there are any."""
     if not count:
         return []
     return [f"{count:,} more have a missing cell, and the certificate charges them the worst loss."]
 
 
 def describe_labels(targets: Targets, held_out: NDArray[Any]) -> list[str]:
+    """Lines on labels that only the training rows have, or only the held-out ones."""
     if targets.classes is None:
         return []
     sentences = []

@@ -30,6 +30,8 @@ from genbound.sparse.training.targets import (
 
 
 class SparseTrainRequest(Settings):
+    """Labelled samples, how to split them, and the settings of training."""
+
     train: Dataset = Field(description="Labelled samples: `x`, one a row, and `y`.")
     test: Dataset | None = Field(
         None, description="Held-out labelled samples. If absent, they are split off `train`."
@@ -72,6 +74,8 @@ class LearningCurve(Model):
 
 
 class SampleCounts(Model):
+    """How many samples served each purpose."""
+
     train: int = Field(description="Samples that the model learned from.")
     validation: int = Field(description="Samples split off for tuning.")
     test: int = Field(description="Held-out samples behind the certificate.")
@@ -79,6 +83,8 @@ class SampleCounts(Model):
 
 
 class SparseTrainResult(Result):
+    """The trained model, its certificate, and the paper's bounds for it."""
+
     model: Dataset = Field(description="For `predict` and every sparse-coding experiment.")
     task: Task = Field(description="The task that was trained.")
     classes: list[int] | list[str] | None = Field(
@@ -132,12 +138,15 @@ class SparseTrainResult(Result):
 
 
 class Sizes(NamedTuple):
+    """How many rows of `train` are trained on, kept for validation, and held out."""
+
     train: int
     validation: int
     split_off: int
 
 
 def split_sizes(request: SparseTrainRequest) -> Sizes:
+    """The sizes of the request's split, counting rows that `missing` drops."""
     count = request.train["x"].shape[0] + request.train.dropped_rows
     split_off = max(1, round(count * request.test_share)) if request.test is None else 0
     validation = math.ceil((count - split_off) * request.validation_share)
@@ -145,12 +154,15 @@ def split_sizes(request: SparseTrainRequest) -> Sizes:
 
 
 def check(request: SparseTrainRequest) -> None:
+    """Refuse what is wrong with a request, before any work starts."""
     samples, labels = labelled(request.train, "train")
     task = choose_task(labels.info, request.task, request.positive_label, "train.y")
     count = min(split_sizes(request).train, samples.shape[0])
     check_trainable(samples, count, request.atoms, request.l1, request.normalize)
     if request.loss_bound is not None and task != "regression":
-        raise InvalidInput("loss_bound", f"is for regression, and the task is {task}; remove it")
+        raise InvalidInput(
+            "loss_bound", f"is for regression, and the task is {task}; remove it", code="conflict"
+        )
     if request.test is not None:
         test_samples, test_labels = labelled(request.test, "test")
         _check_fresh(request, test_samples, "test.x")
@@ -165,18 +177,21 @@ def _check_fresh(request: SparseTrainRequest, samples: Matrix, field: str) -> No
         raise InvalidInput(
             field,
             f"its rows have {samples.shape[1]} columns; give {trained.shape[1]}, as in `train.x`",
+            code="wrong_shape",
         )
     if samples.info.digest == trained.info.digest:
         raise InvalidInput(
             field,
             "is the same as `train.x`, and a bound needs samples that training has not seen; "
             f"give others, or leave `{field.removesuffix('.x')}` out",
+            code="same_data",
         )
     if not request.normalize:
         check_unit_ball(samples, field)
 
 
 def cost(request: SparseTrainRequest) -> Cost:
+    """About how much time and memory a request takes."""
     samples, labels = labelled(request.train, "train")
     task = choose_task(labels.info, request.task, request.positive_label, "train.y")
     outputs = len(labels.info.label_counts or ()) if task == "multiclass" else 1

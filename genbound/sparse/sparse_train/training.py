@@ -39,7 +39,7 @@ from genbound.sparse.training.task_driven import Checkpoint, train
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class LabelledPart:
     """Some rows of a matrix, and their labels."""
 
     source: Array
@@ -51,16 +51,16 @@ class Sample:
         return errors(model.predictor, score(model, self.source, self.rows, progress), self.labels)
 
 
-def _split(request: SparseTrainRequest) -> tuple[Sample, Sample, Sample]:
+def _split(request: SparseTrainRequest) -> tuple[LabelledPart, LabelledPart, LabelledPart]:
     """Training, validation and held-out samples. The split looks at no row and no label.
 
     So it is made of all the table's rows, and only then do the incomplete ones drop out.
     """
 
-    def sample(data: Dataset, rows: NDArray[np.int64]) -> Sample:
+    def sample(data: Dataset, rows: NDArray[np.int64]) -> LabelledPart:
         if data.kept_rows is not None:
             rows = np.flatnonzero(np.isin(data.kept_rows, rows))
-        return Sample(data["x"], rows, data["y"].rows(rows, None))
+        return LabelledPart(data["x"], rows, data["y"].rows(rows, None))
 
     sizes = split_sizes(request)
     order = np.random.default_rng([request.seed, 1]).permutation(sum(sizes))
@@ -69,11 +69,14 @@ def _split(request: SparseTrainRequest) -> tuple[Sample, Sample, Sample]:
     if request.test is not None:
         held_out = sample(request.test, np.arange(request.test["x"].shape[0]))
     if not (len(training.rows) and len(held_out.rows)):
-        raise InvalidInput("train", "has too few complete rows to split; fill its missing cells")
+        raise InvalidInput(
+            "train", "has too few complete rows to split; fill its missing cells", code="too_few"
+        )
     return training, validation, held_out
 
 
 def train_and_certify(request: SparseTrainRequest, progress: Progress) -> SparseTrainResult:
+    """Train on one part of the samples, and certify the model on another."""
     training, validation, held_out = _split(request)
     targets = Targets.of(training.labels, request.task, request.positive_label, "train.y")
     model, curve, kept = train(

@@ -67,6 +67,8 @@ class Schedule(Model):
 
 
 class Settings(Schedule):
+    """The settings of task-driven training: the schedule, the dictionary and its codes."""
+
     atoms: Atoms = Field(100, description="The number of atoms in the dictionary.")
     l1: Penalty = Field(0.1, description="λ in ½‖x − zD‖² + λ‖z‖₁ + ½·l2·‖z‖².")
     l2: Weight = Field(0.0, description="The elastic net's weight. Theorems 3 and 4 need 0.")
@@ -95,25 +97,32 @@ def check_trainable(
         raise InvalidInput(
             "atoms",
             f"{atoms} is more than the {count} samples to train on; lower it, or add samples",
+            code="out_of_range",
         )
 
 
 def check_learnable(longest: float, l1: float, normalize: bool, field: str) -> None:
     """Refuse samples, none longer than `longest`, whose codes would all be zero."""
     if longest == 0:
-        raise InvalidInput(field, "every row is zero, so there is nothing to learn; give others")
+        raise InvalidInput(
+            field, "every row is zero, so there is nothing to learn; give others", code="premise"
+        )
     if l1 >= (norm := 1.0 if normalize else longest):
         raise InvalidInput(
             "l1",
             f"no sample is longer than {norm:.6g}, so every code would be zero; try a tenth of "
             "that norm",
+            code="out_of_range",
         )
 
 
 def check_initial(shape: tuple[int, ...], atoms: int, dimension: int) -> None:
+    """Refuse a starting dictionary of the wrong shape."""
     if shape != (atoms, dimension):
         raise InvalidInput(
-            "initial", f"has shape {shape}; give {atoms} rows (`atoms`) of {dimension} columns"
+            "initial",
+            f"has shape {shape}; give {atoms} rows (`atoms`) of {dimension} columns",
+            code="wrong_shape",
         )
 
 
@@ -128,6 +137,7 @@ def measuring_seconds(settings: Settings, dimension: int) -> float:
 
 
 def training_cost(settings: Settings, count: int, dimension: int, outputs: int) -> Cost:
+    """About how much time and memory it takes to train on `count` samples."""
     work, atoms = Workload.of(settings.mode, settings.atoms, dimension), settings.atoms
     row = 2 * work.row_seconds + outputs * (2e-8 + 2e-9 * work.support)
     step = 5e-4 + 2 * work.setup_seconds + 1e-8 * atoms * (dimension + outputs)

@@ -49,6 +49,8 @@ class Checkpoint(NamedTuple):
 
 
 class Trained(NamedTuple):
+    """A trained model, with its learning curve."""
+
     model: SparseModel
     curve: list[Checkpoint]
     # Where `model` was taken.
@@ -213,6 +215,7 @@ class _Learner:
                 "l1",
                 f"{settings.l1:g} leaves the codes of {1 - coded / nonzero_rows:.0%} of the "
                 "samples zero, so they would all get one prediction; try a tenth of a row's norm",
+                code="out_of_range",
             )
         self.reconstruction = settings.reconstruction / max(energy / len(chosen), 1e-12)
         # Rows that all point one way, as when one column dwarfs the rest, differ by less than a

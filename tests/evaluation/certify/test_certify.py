@@ -13,6 +13,7 @@ import genbound
 from genbound.errors import InvalidInput
 from genbound.evaluation.certify.linear import QUADRATURE_ERROR, summed_error
 from tests import running
+from tests.refusals import refused
 
 
 def certify(**fields):
@@ -171,7 +172,7 @@ def test_a_model_that_fits_random_labels_is_not_certified():
 
 
 def test_whether_the_features_were_learned_must_be_said(linear):
-    with pytest.raises(InvalidInput, match=r"^features_learned: is needed with `weights`"):
+    with refused("required", "features_learned"):
         running.run("certify", **linear)
 
 
@@ -234,7 +235,7 @@ def test_the_divergence_from_a_prior_is_that_of_the_reported_noise(linear):
 def test_padding_is_never_scored_unasked(kind):
     labels = np.r_[[0, 1] * 10, [-100] * 980].astype(kind)
     predictions = np.r_[[0] * 20, [-100] * 980].astype(kind)
-    with pytest.raises(InvalidInput, match=r"^labels: 980 rows are labelled -100"):
+    with refused("ambiguous", "labels", "980 rows are labelled -100"):
         certify(predictions=predictions, labels=labels)
     ignored = certify(predictions=predictions, labels=labels, ignore_padding=True)
     assert (ignored.n, ignored.certificate.value) == (20, pytest.approx(beta.isf(0.05, 11, 10)))
@@ -306,15 +307,15 @@ def test_the_weights_saved_with_fewer_digits_are_no_prior(save):
     features, coins = rng.normal(size=(100, 200)), rng.integers(2, size=100)
     weights = np.linalg.lstsq(features, 2.0 * coins - 1)[0]
     fields = {"features": features, "labels": coins, "features_learned": False}
-    with pytest.raises(InvalidInput, match="prior: is `weights` again"):
+    with refused("same_data", "prior"):
         certify(weights=weights, prior=save(weights), **fields)
 
 
 def test_padding_that_was_saved_as_a_decimal_text_is_found():
-    with pytest.raises(InvalidInput, match="padding"):
+    with refused("ambiguous", "labels"):
         certify(predictions=["0.0", "-100.0"], labels=["1.0", "-100.0"])
 
 
 def test_a_range_that_was_read_off_the_losses_is_refused():
-    with pytest.raises(InvalidInput, match="largest loss seen"):
+    with refused("premise", "loss_bound"):
         genbound.run("certify", losses=[0.1, 0.2, 2.718281], loss_bound=2.718281)

@@ -15,7 +15,7 @@ from sklearn.tree import ExtraTreeClassifier
 import genbound
 from genbound.errors import InvalidInput
 from tests.bounds.premises.learners import already_fitted
-from tests.evaluation.self_certify.test_soundness import exact
+from tests.evaluation.self_certify.runs import exact
 from tests.refusals import refused
 from tests.sparse.samples import DIGITS, PIXELS
 
@@ -198,13 +198,13 @@ def test_a_model_whose_answers_change_is_refused():
         lambda x, y: lambda rows: class_means(x, y)(rows - rows.mean(axis=0)),
     ]
     for learner in learners:
-        with pytest.raises(InvalidInput, match="answers differently"):
+        with refused("premise", "estimator_or_function"):
             genbound.self_certify(learner, X, Y, noisy_labels=True)
 
 
 def test_padding_is_no_class():
     padded = np.where(Y == 0, -100, Y)
-    with pytest.raises(InvalidInput, match=r"^y: .*padding"):
+    with refused("ambiguous", "y"):
         genbound.self_certify(class_means, X, padded)
-    with pytest.raises(InvalidInput, match=r"^train\.y: .*padding"):
+    with refused("ambiguous", "train.y"):
         genbound.run("self-certify", train={"x": X, "y": padded})

@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer
 import genbound
 from genbound.errors import InvalidInput
 from genbound.plotting import render
-from tests.evaluation.self_certify.test_soundness import SOME, certify, exact
+from tests.evaluation.self_certify.runs import SOME, certify, exact
 from tests.sparse.samples import FIRST, SECOND, clusters, quick
 
 

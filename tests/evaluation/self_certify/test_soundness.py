@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import brentq
 from scipy.sparse import csr_array
-from scipy.stats import binom, binomtest
+from scipy.stats import binomtest
 
 import genbound
 from genbound.evaluation.self_certify import learners
-from tests.sparse.samples import DIGITS, PIXELS, clusters
+from tests.evaluation.self_certify.runs import SOME, certify, exact
+from tests.sparse.samples import PIXELS, clusters
 
-SOME = {"x": PIXELS[:400], "y": DIGITS[:400]}
 _bits = np.random.default_rng(0).integers(2, size=(300, 6))
 CASES = {
     "pixels": (SOME, {}),
@@ -24,21 +23,10 @@ CASES = {
 }
 
 
-def certify(data, rows=slice(None), **fields):
-    return genbound.run("self-certify", train={name: data[name][rows] for name in "xy"}, **fields)
-
-
 def same_model(first, second):
     return first.model.keys() == second.model.keys() and all(
         np.array_equal(first.model[name], second.model[name]) for name in first.model
     )
-
-
-def exact(kept, n, delta):
-    def excess(risk):
-        return binom.logsf(kept, n, risk) + np.log(delta / (n * risk)) - binom.logpmf(kept, n, risk)
-
-    return brentq(excess, kept / n + 1e-9, 1 - 1e-12)
 
 
 @pytest.mark.slow

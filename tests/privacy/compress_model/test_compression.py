@@ -21,7 +21,8 @@ from genbound.privacy.compress_model.release import draw
 from genbound.privacy.compress_model.schema import CompressModelRequest
 from tests import running
 from tests.papers.subspace_train.reference import blobs
-from tests.privacy.test_theta import matrix
+from tests.privacy.projections import matrix
+from tests.refusals import refused
 
 WEIGHTS = np.array([3.0, -1.0, 0.5, 2.0])
 BASE = {"weights": WEIGHTS, "radius": 10, "subspace": 6}
@@ -302,7 +303,7 @@ def test_a_bad_request_names_the_field_and_the_cure(change, field, cure):
 
 
 def test_the_radius_is_required():
-    with pytest.raises(InvalidInput, match="radius: this field is required"):
+    with refused("required", "radius"):
         compress(weights=WEIGHTS, subspace=2)
 
 
