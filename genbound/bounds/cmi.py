@@ -78,11 +78,11 @@ class CmiRequest(BoundRequest):
         for name in ("per_sample_cmi", "per_sample_spread"):
             if (entries := getattr(self, name)) is not None:
                 message = f"give one entry for each of the `n` samples; there are {len(entries)}"
-                yield Constraint(name, self.n == len(entries), message)
+                yield Constraint(name, self.n == len(entries), message, "wrong_shape")
         if self.lipschitz is not None or self.radius is not None:
             for name in ("loss_bound", "loss_spread", "per_sample_spread"):
                 message = "`lipschitz` and `radius` already describe the loss; remove this or them"
-                yield Constraint(name, getattr(self, name) is None, message)
+                yield Constraint(name, getattr(self, name) is None, message, "conflict")
 
     def microseconds(self) -> float:
         return 2 + 0.15 * len(self.per_sample_cmi or ())

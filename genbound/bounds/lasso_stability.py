@@ -75,6 +75,7 @@ class LassoStabilityRequest(BoundRequest):
             "margin",
             self.margin is not None or self.least_slack is not None,
             "give this for Theorem 1, or `least_coefficient` and `least_slack` for Theorem 2",
+            "required",
         )
         for name in ("margin", "least_slack"):
             yield margin_constraint(name, given(getattr(self, name), 0.0), self.l1)

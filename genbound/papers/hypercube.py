@@ -25,7 +25,7 @@ PRECISION = 16
 
 
 @dataclass(frozen=True)
-class Block:
+class CoordinateBlock:
     """Neighbouring coordinates that share an entry of p*. Its points are scaled to ±1."""
 
     width: int
@@ -69,12 +69,12 @@ class Hypercube:
     dimension: int
     biases: Sequence[float]
 
-    def blocks(self, progress: Progress, width: int = BLOCK_WIDTH) -> Iterator[Block]:
+    def blocks(self, progress: Progress, width: int = BLOCK_WIDTH) -> Iterator[CoordinateBlock]:
         for share, bias in enumerate(self.biases):
             start, end = (self.dimension * i // len(self.biases) for i in (share, share + 1))
             minus_chance = round((1 - bias) * 2.0 ** (PRECISION - 1))
             for first in range(start, end, width):
-                yield Block(min(width, end - first), minus_chance)
+                yield CoordinateBlock(min(width, end - first), minus_chance)
                 progress(min(first + width, end) / self.dimension)
 
     def coordinates(

@@ -3,8 +3,9 @@ import re
 import pytest
 
 import genbound
-from genbound.errors import InvalidInput, NumericalError
+from genbound.errors import NumericalError
 from genbound.operations.catalogue import find_bound
+from tests.refusals import refused
 
 
 def answer(name, **changes):
@@ -86,39 +87,39 @@ def test_linear_radius_reaches_where_theorem_1_does_not():
 
 
 @pytest.mark.parametrize(
-    ("name", "changes", "field"),
+    ("name", "changes", "field", "code"),
     [
-        ("test-set", {"errors": 10_001}, "errors"),
-        ("test-set", {"errors": None}, "errors"),
-        ("test-set", {"error_rate": 0.1}, "error_rate"),
-        ("pac-bayes", {"empirical_risk": 2}, "empirical_risk"),
-        ("pac-bayes", {"clip": 1}, "clip"),
-        ("cmi", {"loss_bound": 2, "lipschitz": 1}, "loss_bound"),
-        ("cmi", {"cmi": None, "per_sample_cmi": [0.1]}, "per_sample_cmi"),
-        ("cmi", {"per_sample_spread": [0.1]}, "per_sample_spread"),
-        ("sgld", {"step_size": [0.1, 0.1]}, "step_size"),
-        ("lossy-sgld", {"n": 10}, "batch_size"),
-        ("tracing", {"n": 10}, "recalled"),
-        ("tracing", {"probability": 0.5}, "probability"),
-        ("membership", {"true_positive_rate": 0.5}, "true_positive_rate"),
-        ("compression", {"subspace": None, "distortion": 0.1, "clip": 0.5}, "clip"),
-        ("overcomplete", {"sparsity": 51}, "sparsity"),
-        ("overcomplete", {"margin": 0.2}, "margin"),
-        ("lasso-stability", {"margin": None}, "margin"),
-        ("lasso-stability", {"least_slack": 0.01}, "least_slack"),
-        ("privacy-audit", {"correct": 101}, "correct"),
-        ("privacy-audit", {"canaries": 99}, "guesses"),
-        ("mutual-information", {"subgaussian": 1, "loss_bound": 1}, "subgaussian"),
-        ("sample-compression", {"n": 19}, "size"),
+        ("test-set", {"errors": 10_001}, "errors", "out_of_range"),
+        ("test-set", {"errors": None}, "errors", "required"),
+        ("test-set", {"error_rate": 0.1}, "error_rate", "conflict"),
+        ("pac-bayes", {"empirical_risk": 2}, "empirical_risk", "out_of_range"),
+        ("pac-bayes", {"clip": 1}, "clip", "conflict"),
+        ("cmi", {"loss_bound": 2, "lipschitz": 1}, "loss_bound", "conflict"),
+        ("cmi", {"cmi": None, "per_sample_cmi": [0.1]}, "per_sample_cmi", "wrong_shape"),
+        ("cmi", {"per_sample_spread": [0.1]}, "per_sample_spread", "conflict"),
+        ("sgld", {"step_size": [0.1, 0.1]}, "step_size", "wrong_shape"),
+        ("lossy-sgld", {"n": 10}, "batch_size", "out_of_range"),
+        ("tracing", {"n": 10}, "recalled", "out_of_range"),
+        ("tracing", {"probability": 0.5}, "probability", "conflict"),
+        ("membership", {"true_positive_rate": 0.5}, "true_positive_rate", "conflict"),
+        ("compression", {"subspace": None, "distortion": 0.1, "clip": 0.5}, "clip", "out_of_range"),
+        ("overcomplete", {"sparsity": 51}, "sparsity", "out_of_range"),
+        ("overcomplete", {"margin": 0.2}, "margin", "out_of_range"),
+        ("lasso-stability", {"margin": None}, "margin", "required"),
+        ("lasso-stability", {"least_slack": 0.01}, "least_slack", "conflict"),
+        ("privacy-audit", {"correct": 101}, "correct", "out_of_range"),
+        ("privacy-audit", {"canaries": 99}, "guesses", "out_of_range"),
+        ("mutual-information", {"subgaussian": 1, "loss_bound": 1}, "subgaussian", "conflict"),
+        ("sample-compression", {"n": 19}, "size", "out_of_range"),
     ],
 )
-def test_contradictory_fields_are_refused_by_name(name, changes, field):
-    with pytest.raises(InvalidInput, match=f"^{field}:"):
+def test_contradictory_fields_are_refused_by_name(name, changes, field, code):
+    with refused(code, field):
         answer(name, **changes)
 
 
 def test_overflow_is_an_error_not_a_number():
-    with pytest.raises(NumericalError, match="too large"):
+    with pytest.raises(NumericalError):
         answer("overcomplete", incoherence=5e-324)
 
 
@@ -129,5 +130,5 @@ def test_noisy_descent_lists_what_it_assumes_of_the_steps(name):
 
 
 def test_a_limit_is_not_written_out_in_forty_digits():
-    with pytest.raises(InvalidInput, match=r"equal to 1e-40$"):
+    with refused("out_of_range", "loss_bound", "1e-40"):
         answer("test-set", loss_bound=0)

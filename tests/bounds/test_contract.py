@@ -2,7 +2,6 @@
 
 import json
 import sys
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -12,9 +11,8 @@ import genbound
 from genbound.bounds.sweeps.grid import number_schema
 from genbound.errors import InvalidInput, NumericalError
 from genbound.operations.catalogue import find_bound, names
-from tests.bounds import oracles
-from tests.bounds.draws import function_name, requests
-from tests.bounds.exact import mpf
+from tests.bounds.draws import requests
+from tests.bounds.soundness import assert_sound_and_tight
 
 every_bound = pytest.mark.parametrize("name", names("bounds"))
 
@@ -56,31 +54,6 @@ EXTREMES = [
     1e40,
     sys.float_info.max,
 ]
-
-
-def _exactly(value):
-    if isinstance(value, list):
-        return [mpf(entry) for entry in value]
-    return mpf(value) if type(value) in (int, float) else value
-
-
-def assert_sound_and_tight(name, fields):
-    answer = genbound.bound(name, **fields)
-    assert answer.status == "certified", fields
-    request = find_bound(name).request.parse(fields)
-    exactly = SimpleNamespace(**{field: _exactly(value) for field, value in request})
-    exact = getattr(oracles, function_name(name))(exactly, answer.terms)
-    value = mpf(answer.value)
-    allowance = max(value / 10**9, mpf("1e-300"))
-    at_least = exact if callable(exact) else lambda number: number >= exact
-    # An exact answer, such as 0 or 1, is on both sides.
-    hair = value / 10**40 + mpf("1e-400")
-    if answer.direction == "upper":
-        assert at_least(value + hair), f"too small: {fields}"
-        assert not at_least(value - allowance), f"too large: {fields}"
-    else:
-        assert not at_least(value - hair), f"too large: {fields}"
-        assert at_least(value + allowance), f"too small: {fields}"
 
 
 @pytest.mark.slow
@@ -158,8 +131,9 @@ def test_value_outside_its_domain_is_refused_by_name(name, wrong):
     example = find_bound(name).example
     for field in example:
         if (field, wrong) != ("separation", -1e9):
-            with pytest.raises(InvalidInput, match=f"^{field}"):
+            with pytest.raises(InvalidInput) as caught:
                 genbound.bound(name, **{**example, field: wrong})
+            assert caught.value.field.split(".")[0] == field
 
 
 @every_bound

@@ -7,7 +7,7 @@ from genbound.numerics.tails import chi2_beyond, chi2_within
 from tests.bounds import exact
 from tests.bounds.draws import Draw
 from tests.bounds.exact import ln, mp, mpf
-from tests.bounds.test_contract import assert_sound_and_tight
+from tests.bounds.soundness import assert_sound_and_tight
 
 
 def test_oracles_agree_with_mpmaths_own_functions():

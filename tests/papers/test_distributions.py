@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks import direct_simulation as direct
 from genbound.operations.operation import no_progress
 from genbound.papers.distributions import Sphere
-from genbound.papers.hypercube import Block, Hypercube
+from genbound.papers.hypercube import CoordinateBlock, Hypercube
 from tests.agreement import assert_same_law
 
 
@@ -31,7 +31,7 @@ def test_sphere_coordinates_have_the_inner_products_of_real_points(dimension, bi
 
 @pytest.mark.parametrize("chance", [1, 2**15, 12345, 2**14 + 2**9])
 def test_signs_are_independent_coins_with_the_stated_mean(chance):
-    block = Block(8000, chance)
+    block = CoordinateBlock(8000, chance)
     minus = unpack(block.draw(200, np.random.default_rng(chance)), 8000) < 0
     p = (1 - block.mean) / 2
     assert stats.binomtest(minus.sum(), minus.size, p).pvalue > 1e-4
@@ -42,7 +42,7 @@ def test_signs_are_independent_coins_with_the_stated_mean(chance):
 @settings(max_examples=40)
 @given(st.integers(1, 700), st.integers(1, 9), st.integers(0, 2**15))
 def test_bit_kernels_equal_plain_arithmetic(width, points, chance):
-    block, rng = Block(width, chance), np.random.default_rng(width)
+    block, rng = CoordinateBlock(width, chance), np.random.default_rng(width)
     signs = block.draw(points, rng)
     plain, vectors = unpack(signs, width), rng.standard_normal((2, width), np.float32)
     np.testing.assert_array_equal(block.total(signs), plain.sum(axis=0))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from genbound.errors import InvalidInput
 from genbound.papers.margin_study import MarginStudyRequest, operation
 from genbound.plotting import render
 from tests import running
+from tests.refusals import refused
 from tests.sparse.samples import FIRST, SECOND, quick
 
 STUDY = {"train": FIRST, "atoms": [40, 4], "l1": [0.2, 0.1], "epochs": 3}
@@ -92,15 +92,15 @@ def test_there_is_a_figure_for_each_size(study):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("change", "refusal"),
     [
-        ({"positive_label": 11}, "positive_label: no training sample"),
-        ({"atoms": [900]}, "atoms: 900 is more than the 899"),
-        ({"atoms": []}, "atoms: "),
-        ({"l1": [0.1, 1.0]}, "l1: .* every code would be zero"),
-        ({"normalize": False}, "train.x: row .*`normalize`"),
+        ({"positive_label": 11}, ("unknown_name", "positive_label")),
+        ({"atoms": [900]}, ("out_of_range", "atoms", 899)),
+        ({"atoms": []}, ("too_few", "atoms")),
+        ({"l1": [0.1, 1.0]}, ("out_of_range", "l1")),
+        ({"normalize": False}, ("out_of_range", "train.x", "`normalize`")),
     ],
 )
-def test_a_study_that_cannot_be_run_is_refused(change, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_a_study_that_cannot_be_run_is_refused(change, refusal):
+    with refused(*refusal):
         running.run("margin-study", **STUDY | change)

@@ -83,7 +83,7 @@ class LangevinRequest(BoundRequest):
     def constraints(self) -> Iterator[Constraint]:
         for name, entries in self._lists().items():
             message = f"give one entry an epoch, or a single number; this list has {len(entries)}"
-            yield Constraint(name, self.epochs == len(entries), message)
+            yield Constraint(name, self.epochs == len(entries), message, "wrong_shape")
 
     def microseconds(self) -> float:
         return 1 + 0.5 * max(map(len, self._lists().values()), default=1)

@@ -18,7 +18,7 @@ from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Part, Progress, stage, stages
 from genbound.papers.distributions import Sphere, leading_coordinates, span_coordinates
-from genbound.papers.hypercube import BLOCK_WIDTH, Block, Hypercube
+from genbound.papers.hypercube import BLOCK_WIDTH, CoordinateBlock, Hypercube
 from genbound.papers.recall_game.images import FixedProjection, FreshProjection, Image, Surroundings
 from genbound.papers.recall_game.schema import HELD_NUMBERS, RecallGameRequest
 
@@ -161,7 +161,7 @@ class _Batch:
     def _generators(self, stream: str) -> list[Generator]:
         return [trial_generator(self.request.seed, stream, trial) for trial in self.trials]
 
-    def _blocks(self, progress: Progress) -> Iterator[tuple[Block, list[Floats]]]:
+    def _blocks(self, progress: Progress) -> Iterator[tuple[CoordinateBlock, list[Floats]]]:
         """Each block of coordinates with its rows of each Θ, alike in both passes."""
         sources = [projection_generator(self.request, each.subspace) for each in self.schemes]
         columns = sum(each.subspace for each in self.schemes)

@@ -29,7 +29,7 @@ class Rule(NamedTuple):
     radius: float
 
 
-class Learner(Protocol):
+class SubspaceLearner(Protocol):
     """A model on n pairs, each a member followed by its ghost. It does not hold the weights w′."""
 
     def run_epoch(
@@ -64,7 +64,7 @@ def descend(weights: Floats, gradient_sum: Floats, count: int, draw: Floats, rul
 
 
 class Logistic:
-    """A `Learner`. It takes over `features` (2n × d); class 1 is the positive one."""
+    """A `SubspaceLearner`. It takes over `features` (2n × d); class 1 is the positive one."""
 
     def __init__(self, features: Singles, classes: NDArray[np.intp]) -> None:
         features *= (2 * classes - 1).astype(np.float32)[:, None]

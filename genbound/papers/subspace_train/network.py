@@ -39,7 +39,7 @@ def split_layers(setup: Setup, flat: NDArray[Any]) -> list[NDArray[Any]]:
 
 
 class Network:
-    """A `Learner` with parameters `start` + Θw′.
+    """A `SubspaceLearner` with parameters `start` + Θw′.
 
     In the whole space there is no `basis`: a square Θ would only rotate the parameters. In a
     subspace the rows are multiplied once by the first layer's part of Θ (giving 2n × outputs × d),

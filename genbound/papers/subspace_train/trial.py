@@ -11,7 +11,7 @@ from genbound.numerics import mixture_information, mixture_information_from_log_
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Part, Progress, no_progress, stage, stages
-from genbound.papers.subspace_train.descent import Learner, Logistic, Rule
+from genbound.papers.subspace_train.descent import Logistic, Rule, SubspaceLearner
 from genbound.papers.subspace_train.features import draw_stiefel, lift
 from genbound.papers.subspace_train.lossy import LossyPlan, plan_lossy
 from genbound.papers.subspace_train.network import Network, split_layers
@@ -65,7 +65,7 @@ class Trial:
         self.basis = None
         if not setup.whole_space:
             self.basis = draw_stiefel(setup.parameters, setup.subspace, self._generator("basis"))
-        self.learner: Learner
+        self.learner: SubspaceLearner
         if setup.model == "logistic":
             self.learner = Logistic(lift(setup, self.rows, self.basis, progress), self.classes)
         else:
