@@ -1,37 +1,16 @@
-"""Looks in a table of predictions for a column that ties rows together, as a patient's id does.
+"""The guard against rows that are not independent, for a table of predictions."""
 
-Such rows are not independent, so a limit that counts each of them is too tight. Any unused column
-whose values repeat is a suspect if it has many values and shows one of three signs:
-
-- rows that share a value fare alike, and rows with neighbouring values do not, as they would if
-  the column were a measurement such as an age;
-- its values nearly fix the label;
-- its counts are too even for independent draws, as when each question is asked five times.
-
-The last two need no error to compare. They are dropped if there are errors, and those are spread
-as among independent rows. docs/derivations/dependence.md has the statistics and their error rates.
-"""
-
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
-from genbound.data.frames import quoted
+from genbound.bounds.premises.tied_rows import Suspect, TieFinder
 from genbound.evaluation.predictions import Columns
-from genbound.evaluation.repeats import (
-    Likeness,
-    are_even,
-    label_agreement,
-    number_values,
-    repeat_enough,
-)
-from genbound.numerics.notation import Floats, Indices
+
+__all__ = ["DependenceGuard", "IndependentRows", "Suspect"]
 
 IndependentRows = Annotated[
     StrictBool,
@@ -42,207 +21,26 @@ IndependentRows = Annotated[
     ),
 ]
 
-# A column with no more values than this is a category, such as a region or a month.
-_MAX_CATEGORIES = 12
-# From this many values, equal counts and a strong likeness together still mark an id.
-_MIN_EQUAL_SOURCES, _STRONG_CORRELATION = 8, 0.02
-# A class with no more rows than this, and as many as every other, may be one repeated question.
-_MAX_REPEATS_OF_A_QUESTION = 16
-# Such a name adds a doubt where the cells show no sign. No doubt needs one.
-_SOURCE_NAME = re.compile(
-    r"(?i)(patient|subject|participant|person|user|customer|speaker|session|doc|document)"
-    r"[ _.-]?(id|no|number)?"
-)
 
-
-@dataclass(frozen=True, eq=False)
-class Suspect:
-    """A column that seems to tie rows together, and the sign that it shows."""
-
-    column: str
-    sign: str
-    # Each scored row's cluster, numbered from 0, if the column were named as `cluster`.
-    codes: Indices
-
-    @property
-    def sentence(self) -> str:
-        """The cause and the cure, for a summary."""
-        return (
-            f"The rows may not be independent: column {quoted(self.column)} repeats its values, "
-            f"and {self.sign}. Name it as `cluster`; or, if the rows are independent draws all "
-            "the same, set `independent_rows`."
-        )
-
-
-class DependenceGuard:
-    """Finds the suspect columns of one request's table. It reads a column only when asked."""
+class DependenceGuard(TieFinder):
+    """Finds the suspects among the columns to which a request gives no role."""
 
     def __init__(self, columns: Columns, *, declared: bool = False) -> None:
         """`declared` is the user's word that the rows are independent, which ends all doubt."""
-        names = [] if declared else _unused_columns(columns)
-        self._candidates = [_Candidate(columns, name) for name in names]
-
-    def suspects(
-        self, outcomes: NDArray[Any], counted: NDArray[Any] | None = None
-    ) -> list[Suspect]:
-        """The columns that tie together the rows that a claim counts.
-
-        `outcomes` has a number for how each scored row fared. `counted` is a mask or the indices
-        of the rows that the claim counts, and None for all.
-        """
-        return list(self._find(outcomes, counted))
-
-    def doubt(
-        self,
-        outcomes: NDArray[Any],
-        counted: NDArray[Any] | None = None,
-        *,
-        changes: Callable[[Indices], bool],
-    ) -> str | None:
-        """Why a verdict is withheld, if `changes` says so of the clusters of a suspect."""
-        found = (each for each in self._find(outcomes, counted) if changes(each.codes))
-        return next((each.sentence for each in found), None)
-
-    def _find(self, outcomes: NDArray[Any], counted: NDArray[Any] | None) -> Iterator[Suspect]:
-        rows = slice(None) if counted is None else counted
-        for candidate in self._candidates:
-            if sign := candidate.sign(outcomes, rows):
-                yield Suspect(candidate.name, sign, candidate.codes)
-
-
-def _unused_columns(columns: Columns) -> list[str]:
-    """The columns that play no role in the request and could hold ids, sorted by name."""
-    table = columns.table
-    used = {
-        table.find(name, field).name
-        for field, names in columns.names.items()
-        for name in ([names] if isinstance(names, str) else names)
-    }
-    kinds = ("integer", "number", "text")
-    return sorted(n for n, info in table.columns.items() if info.type in kinds and n not in used)
-
-
-class _Candidate:
-    """One unused column, with what is known of it whatever the claim."""
-
-    def __init__(self, columns: Columns, name: str) -> None:
-        self.columns, self.name = columns, name
-        self.is_text = columns.table.columns[name].type == "text"
-        self.has_source_name = bool(_SOURCE_NAME.fullmatch(name))
-
-    def sign(self, outcomes: NDArray[Any], rows: NDArray[Any] | slice) -> str | None:
-        """The sign that these rows show, as the end of a sentence; None if they show none."""
-        if self._cells is None or not repeat_enough(self._cells[rows]):
-            return None
-        if self._value_count < (2 if self.has_source_name else _MIN_EQUAL_SOURCES):
-            return None
-        codes, fared = self._units(rows, outcomes[rows].astype(np.float64))
-        if not repeat_enough(codes):
-            return None
-        if self.has_source_name and not self._cuts_across_clusters:
-            return "its name says that each stands for one source of rows"
-        likeness = Likeness(fared, codes, ordered=not self.is_text)
-        even = not self._cuts_across_clusters and (self._is_even or are_even(np.bincount(codes)))
-        if self._value_count <= _MAX_CATEGORIES:
-            is_strong = likeness.marks_an_id and likeness.correlation > _STRONG_CORRELATION
-            sign = "rows that share one fare alike" if even and is_strong else None
-        elif likeness.marks_an_id:
-            sign = "rows that share one fare alike"
-        elif likeness.is_ruled_out or self._cuts_across_clusters:
-            sign = None
-        elif even:
-            sign = "each occurs about equally often, which independent draws would not"
-        else:
-            sign = (
-                "rows that share one nearly always share their label" if self._fixes_label else None
-            )
-        return None if sign is None or self._names_classes else sign
-
-    def _units(self, rows: NDArray[Any] | slice, outcomes: Floats) -> tuple[Indices, Floats]:
-        """The codes and outcomes of the rows; with `cluster`, of each value's part of a cluster."""
-        codes, clusters = self.codes[rows], self.columns.clusters()
-        if clusters is None:
-            return codes, outcomes
-        count = int(clusters.max()) + 1
-        parts, part = np.unique(codes * count + clusters[rows], return_inverse=True)
-        return parts // count, np.bincount(part, outcomes) / np.bincount(part)
-
-    @cached_property
-    def _cells(self) -> NDArray[Any] | None:
-        """A number for each scored row, in the cells' order; None if no two rows share one."""
-        import pyarrow.compute as pc
-
-        frame, kept = self.columns.table.frame, self.columns.kept
-        assert frame is not None
-        cells = frame.load(self.name)
-        if self.is_text:
-            coded = cells.dictionary_encode()
-            if len(coded.dictionary) == len(cells):
-                return None
-            is_blank = pc.equal(coded.dictionary, "")
-            cells = pc.if_else(is_blank, None, pc.rank(coded.dictionary)).take(coded.indices)
-        elif cells.null_count:
-            cells = pc.if_else(cells.is_valid(), pc.rank(cells, tiebreaker="dense"), None)
-        values: NDArray[Any] = cells.fill_null(0).to_numpy()
-        if cells.null_count:
-            # A row without a value is on its own.
-            missing = cells.is_null().to_numpy(zero_copy_only=False)
-            values = np.where(missing, -np.cumsum(missing), values.astype(np.int64))
-        return values if kept is None else values[kept]
-
-    @cached_property
-    def codes(self) -> Indices:
-        assert self._cells is not None
-        return number_values(self._cells)
-
-    @cached_property
-    def _value_count(self) -> int:
-        """How many different values there are. Missing cells are no values."""
-        assert self._cells is not None
-        has_gaps = self.is_text or self.columns.table.columns[self.name].missing
-        return int(self.codes.max()) + 1 - (np.count_nonzero(self._cells < 0) if has_gaps else 0)
-
-    @cached_property
-    def _all_units(self) -> Indices:
-        return self._units(slice(None), np.zeros(self.columns.size))[0]
-
-    @cached_property
-    def _cuts_across_clusters(self) -> bool:
-        """As a visit's number does: patients with a third visit have nothing else in common."""
-        clusters = self.columns.clusters()
-        return clusters is not None and len(self._all_units) > clusters.max() + 1
-
-    @cached_property
-    def _is_even(self) -> bool:
-        return are_even(np.bincount(self._all_units))
-
-    @cached_property
-    def _labels(self) -> Indices | None:
-        return self.columns.categories("label")[1] if "label" in self.columns.arrays else None
-
-    @cached_property
-    def _fixes_label(self) -> bool:
-        """Whether a value nearly fixes the label, and not as a score does, with its neighbours."""
-        if self._labels is None or self.columns.clusters() is not None:
-            return False
-        if label_agreement(self.codes, self._labels) < 0.9:
-            return False
-        # Ids are often numbered class by class, and then their neighbours share a label too.
-        is_integer = self.columns.table.columns[self.name].type == "integer"
-        if self.is_text or (is_integer and 2 * self._value_count > self.columns.size):
-            return True
-        return not Likeness(self._labels, self.codes, ordered=True).is_smooth
-
-    @cached_property
-    def _names_classes(self) -> bool:
-        """Whether it stands for classes, as their names or another model's predictions do."""
-        labels = self._labels
-        if labels is None or self.columns.has_fractions("label"):
-            return False
-        if self._is_even and len(labels) <= _MAX_REPEATS_OF_A_QUESTION * self._value_count:
-            return False
-        is_few = self._value_count <= 1.1 * (labels.max() + 1)
-        return bool(is_few and label_agreement(labels, self.codes) > 0.05)
+        table = columns.table
+        used = {
+            table.find(name, field).name
+            for field, names in columns.names.items()
+            for name in ([names] if isinstance(names, str) else names)
+        }
+        assert table.frame is not None
+        super().__init__(
+            table.frame,
+            table.columns if declared else used,
+            columns.kept,
+            partial(columns.categories, "label") if "label" in columns.arrays else None,
+            columns.clusters(),
+        )
 
 
 def doubt_independence(

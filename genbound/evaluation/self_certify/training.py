@@ -11,7 +11,7 @@ from genbound.evaluation.self_certify.learners import KernelLearner, SparseLearn
 from genbound.evaluation.self_certify.schema import SelfCertifyRequest, SelfCertifyResult
 from genbound.operations.operation import Progress, stage
 from genbound.sparse.model import SparseModel
-from genbound.sparse.theorems import Evidence, TheoremReport, evaluate_theorems
+from genbound.sparse.theorems import MeasuredModel, TheoremReport, evaluate_theorems
 from genbound.sparse.training.scoring import score_with_margins
 from genbound.sparse.training.targets import Targets
 
@@ -66,7 +66,7 @@ def _theorem_3(
     sample: TrainingSet,
 ) -> TheoremReport:
     scores, margins = score_with_margins(model, features, np.arange(features.shape[0]))
-    evidence = Evidence(model, targets, scores, margins, int(sample.repeats.charged.sum()))
+    evidence = MeasuredModel(model, targets, scores, margins, int(sample.repeats.charged.sum()))
     # The theorem wants the number of atoms fixed in advance, so each that is possible pays.
     candidates = min(request.candidates * request.most_kept, 2**53)
     return evaluate_theorems(evidence, request.delta, candidates)[0]

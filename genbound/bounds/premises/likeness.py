@@ -1,4 +1,4 @@
-"""Statistics of a column whose values repeat, from which `dependence` reads its signs."""
+"""Statistics of a column whose values repeat, from which `tied_rows` reads its signs."""
 
 import math
 from functools import cached_property
@@ -27,7 +27,8 @@ def _is_compact(values: NDArray[Any]) -> bool:
 
 
 def _offsets(values: NDArray[Any]) -> Indices:
-    return np.subtract(values, values.min(), dtype=np.intp, casting="unsafe")
+    offsets: Indices = np.subtract(values, values.min(), dtype=np.intp, casting="unsafe")
+    return offsets
 
 
 def _counts(values: NDArray[Any]) -> Indices:
