@@ -7,13 +7,14 @@ sum reaches m exactly when S = Σ (xᵢ − m)Eᵢ ≥ 0, for independent expone
 
 import cmath
 import math
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
 from genbound.numerics import clopper_pearson_lower, clopper_pearson_upper, round_up
 from genbound.numerics.elementwise import over_vector, step
 from genbound.numerics.notation import Floats
+from genbound.numerics.search import least_safe
 
 _EPSILON = 2.0**-52
 _MAX_RACED = 250
@@ -56,47 +57,70 @@ def gaffke_lower(values: Floats, delta: float, candidates: float = 1, low: float
     return 0.0 - gaffke_upper(-values, delta, candidates, high=-low)
 
 
-def _quantile(unit: Floats, log_delta: float) -> float:
-    """The least m, among those tried, at which an upper bound on P(Σ Dᵢxᵢ ≥ m) is at most δ."""
-    from scipy.optimize import brentq
+def gaffke_ratio_upper(values: Floats, weights: Floats, delta: float, high: float) -> float:
+    """E[weight·value]/E[weight] is at most this, but with probability `delta`.
+
+    No possible weight may exceed 1, nor any value `high`. The ratio is below t exactly when
+    weight·(value − t) has a negative mean, and the evidence for that grows with t.
+    """
+    estimate, wanted = float(np.average(values, weights=weights)), _score(math.log(delta) - 1e-11)
+
+    def surplus(ratio: float) -> float:
+        return _score(gaffke_log_tail(weights * (values - ratio), 0.0, high - ratio)) - wanted
+
+    return high if estimate >= high else least_safe(surplus, estimate, high, otherwise=high)
+
+
+def gaffke_log_tail(values: Floats, mean: float, high: float) -> float:
+    """The log of a p-value, never less, against the hypothesis that the mean is `mean` or more.
+
+    No possible value may exceed `high`.
+    """
+    least = float(values.min())
+    if mean <= least:
+        return 0.0
+    limit = (mean - least) / (high - least) * (1 - 16 * _EPSILON)
+    return min(0.0, _log_tail((np.append(values, high) - least) / (high - least), limit))
+
+
+def _log_tail(unit: Floats, limit: float) -> float:
+    """ln P(Σ Dᵢxᵢ ≥ limit), never less, for values in [0, 1] that end with the appended 1."""
+    if limit >= 1:
+        return -math.inf
+    if limit >= unit[:-1].max():
+        # Only the appended 1 counts for S, and it outlasts each other term independently.
+        exact = _exact_log_tail(unit[:-1], limit, 1 / (1 - limit))
+        return exact + 8 * _EPSILON * (len(unit) + 200 - exact)
+    method = _log_tail_by_race if len(unit) <= _MAX_RACED else _log_tail_by_inversion
+    return method(unit, limit)
+
+
+def _score(log_tail: float) -> float:
+    """A tail as a normal score, on which scale it is nearly linear in the limit."""
     from scipy.special import ndtri_exp
 
+    return -float(ndtri_exp(min(max(log_tail, -1e4), -1e-300)))
+
+
+def _quantile(unit: Floats, log_delta: float) -> float:
+    """The least m, among those tried, at which an upper bound on P(Σ Dᵢxᵢ ≥ m) is at most δ."""
     count, mean = len(unit), float(unit.mean())
     squares, cubes = _central_sums(unit, mean)
-    spread = math.sqrt(squares / count / (count + 1))
-    wanted = -float(ndtri_exp(log_delta - 1e-11))
-    largest, safe = float(unit[:-1].max()), [1.0]
+    spread, wanted = math.sqrt(squares / count / (count + 1)), _score(log_delta - 1e-11)
 
-    def log_tail(limit: float) -> float:
-        if limit >= 1:
-            return -math.inf
-        if limit >= largest:
-            # Only the appended 1 counts for S, and it outlasts each other term independently.
-            exact = _exact_log_tail(unit[:-1], limit, 1 / (1 - limit))
-            return exact + 8 * _EPSILON * (count + 200 - exact)
-        method = _log_tail_by_race if count <= _MAX_RACED else _log_tail_by_inversion
-        return method(unit, limit)
-
-    @cache
     def surplus(limit: float) -> float:
-        """On the scale of normal scores, where it is nearly linear."""
-        score = -float(ndtri_exp(min(max(log_tail(limit), -1e4), -1e-300)))
-        if score >= wanted:
-            safe.append(limit)
-        return score - wanted
+        return _score(_log_tail(unit, limit)) - wanted
 
     if count >= _GUESS_FROM:
         skew = 2 * cubes / (count * (count + 1) * (count + 2)) / spread**3
         slack = _NEAR_ENOUGH * min(1, abs(wanted))
         guess = mean + spread * (wanted + skew * (wanted**2 - 1) / 6 + slack / 2)
         if abs(skew) < 0.1 and 0 <= surplus(guess) <= slack:
-            return min(safe)
+            return min(1.0, guess)
     # The sum has a log-concave law, so it strays r deviations with chance at most e^(1 − r).
     below = max(0.0, mean - spread * (1 - math.log(-math.expm1(log_delta))))
     above = min(1.0, mean + spread * (1 - log_delta))
-    if surplus(below) < 0 < surplus(above):
-        brentq(surplus, below, above, xtol=1e-10 * spread, maxiter=200, disp=False)
-    return min(safe)
+    return least_safe(surplus, below, above, otherwise=1.0)
 
 
 @partial(over_vector, fastmath=_ANY_ORDER)

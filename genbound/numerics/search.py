@@ -1,6 +1,7 @@
-"""Searches that run on every point of a grid at once."""
+"""Searches for a least point. Most run on every point of a grid at once."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -38,3 +39,25 @@ def least_point(objective: Callable[[Values], Values], low: Values, high: Values
         best = minimum(maximum(best + chosen * spacing, low), high)
         spacing, offsets = spacing / (4 if zoom else 1), _NEIGHBOURS
     return best
+
+
+def least_safe(
+    surplus: Callable[[float], float], below: float, above: float, otherwise: float
+) -> float:
+    """Nearly the least point at which a rising `surplus` is not negative; `otherwise` if none is.
+
+    The answer is a point at which that was seen, so an inexact search errs on the safe side.
+    """
+    from scipy.optimize import brentq
+
+    safe = [otherwise]
+
+    @cache
+    def noting(point: float) -> float:
+        if (value := surplus(point)) >= 0:
+            safe.append(point)
+        return value
+
+    if noting(below) < 0 < noting(above):
+        brentq(noting, below, above, xtol=1e-12 * (above - below), maxiter=200, disp=False)
+    return min(safe)

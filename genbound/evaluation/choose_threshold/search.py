@@ -75,7 +75,7 @@ def _cover(
 
     count, whole = bisect_left(range(len(keys) + 1), True, key=enough), share(len(keys))
     if count > len(keys):
-        return Choice(None, whole.source, whole.growth_to_reach("lower", delta, target))
+        return Choice(None, whole.source, whole.growth_to_decide("lower", delta, target))
     return Choice(float(sign * keys[count - 1]), whole.source)
 
 
@@ -129,5 +129,5 @@ def _in_sequences(rows: Scored, clusters: Indices, target: float, delta: float) 
             missed.append(measure)
     if best is not None:
         return Choice(best, source)
-    growths = [each.growth_to_reach("lower", delta / len(_STARTS), target) for each in missed]
+    growths = [each.growth_to_decide("lower", delta / len(_STARTS), target) for each in missed]
     return Choice(None, source, min(filter(None, growths), default=None))

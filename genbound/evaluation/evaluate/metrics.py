@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genbound.evaluation.evaluate.auc import auc_of
 from genbound.evaluation.evaluate.reading import Outcomes, Reading
 from genbound.evaluation.evaluate.schema import METRICS, Across, EvaluateRequest
 from genbound.evaluation.measures import (
     F1,
     Average,
-    DisjointAverage,
+    ClassMean,
     Extreme,
     Gap,
     Measure,
     Proportion,
     Quantile,
     Range,
+    auc_of,
     mean_of,
 )
 from genbound.numerics.notation import Floats, Indices
@@ -58,8 +58,9 @@ class Measures:
             base = name.removeprefix("macro_")
             parts = [self[Key(base, each)] for each in averaged_classes(self.reading, base)]
             disjoint = alone and base in ("precision", "recall") and self.rows.clusters is None
-            kind = DisjointAverage if disjoint else Average
-            return kind(parts, class_shares(self.reading, base))
+            return (
+                ClassMean(parts) if disjoint else Average(parts, class_shares(self.reading, base))
+            )
         if place is not None:
             measure = self._of_class(name, place)
             return F1(measure) if name == "f1" else measure

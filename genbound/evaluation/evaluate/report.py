@@ -94,7 +94,7 @@ def _verdict(
     if measure.estimate == target:
         return "undecided", None
     deciding = side if meets(measure.estimate, side, target) else OPPOSITE[side]
-    return "undecided", measure.growth_to_reach(deciding, delta, target)
+    return "undecided", measure.growth_to_decide(deciding, delta, target)
 
 
 class _Evaluation:

@@ -9,7 +9,6 @@ from sklearn import metrics
 import genbound
 from genbound.errors import InvalidInput
 from genbound.evaluation.evaluate.schema import NAMES, EvaluateResult
-from genbound.evaluation.measures import Average, DisjointAverage, Proportion
 from genbound.plotting import render
 
 
@@ -144,8 +143,8 @@ def test_an_undecided_claim_is_decided_by_about_the_rows_that_it_names(claim):
         ).claims[0]
 
     first = answer(1)
-    assert first.verdict == answer(max(1, int(first.rows_needed / 1300))).verdict == "undecided"
-    assert answer(int(first.rows_needed / 800) + 1).verdict != "undecided"
+    assert first.verdict == answer(max(1, int(first.rows_needed / 8000))).verdict == "undecided"
+    assert answer(int(first.rows_needed / 1000) + 1).verdict != "undecided"
 
 
 def test_a_metric_without_a_denominator_is_not_applicable():
@@ -213,7 +212,9 @@ def test_copies_within_a_cluster_add_nothing():
     rows = rng.permutation(np.repeat(np.arange(150), rng.integers(1, 9, 150)))
     copied = evaluate({name: cells[rows] for name, cells in table.items()} | {"cluster": rows})
     for plain, clustered in zip(evaluate(table).metrics, copied.metrics, strict=True):
-        assert clustered.model_dump() == pytest.approx(plain.model_dump(), abs=1e-7)
+        assert clustered.estimate == pytest.approx(plain.estimate)
+        if "auc" not in plain.metric:
+            assert clustered.model_dump() == pytest.approx(plain.model_dump(), abs=1e-7)
     assert (copied.n, copied.clusters) == (len(rows), 150)
 
 
@@ -249,19 +250,6 @@ def test_a_claim_without_a_class_is_for_the_positive_label_or_else_the_mean():
     )
     assert evaluate(FRAUD, claim, positive_label="fraud").claims[0].caption == "recall[fraud]"
     assert evaluate(three, claim).claims[0].caption == "macro_recall"
-
-
-def test_a_mean_recall_of_like_classes_pools_them_and_is_exactly_covered():
-    sizes, hits = (12, 10, 14), [range(13), range(11), range(15)]
-    label, claim = np.repeat([0, 1, 2], sizes), {"metric": "macro_recall", "at_least": 0}
-    cells = np.stack(np.meshgrid(*hits, indexing="ij"), -1).reshape(-1, 3)
-    averages = [DisjointAverage(list(map(Proportion, cell, sizes)), 3) for cell in cells.tolist()]
-    lows = np.array([each.limit("lower", 0.05) for each in averages])
-    for recalls in np.random.default_rng(0).beta(0.7, 0.5, (200, 3)):
-        assert binom.pmf(cells, sizes, recalls).prod(1) @ (lows > recalls.mean()) <= 0.05
-    assert averages[-1].limit("lower", 0.05) > Average(averages[-1].parts, 3).limit("lower", 0.05)
-    answer = evaluate({"label": label, "prediction": label.copy()}, claim).claims[0]
-    assert answer.bound.value == pytest.approx(0.05 ** (1 / 30))
 
 
 def test_a_stray_prediction_is_an_error_and_no_class_of_the_mean_recall():

@@ -1,0 +1,125 @@
+"""The worst of several groups, and the gap between the best and the worst."""
+
+from functools import cached_property, partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genbound.bounds.premises.held_out import MEAN_SOURCE
+from genbound.evaluation.measures.deals import dealt_means, limit_around, seeded_by
+from genbound.evaluation.measures.derived import Derived
+from genbound.evaluation.measures.means import Mean, Proportion
+from genbound.evaluation.measures.measure import OPPOSITE, POWER, Measure, Range, outward
+from genbound.reports.quoting import Direction
+
+# Pairs of groups are many, and each takes a pass over its rows.
+_MAX_PAIRED_GROUPS, _MAX_BLOCKS = 10, 500_000
+# Beside a far larger group, a small one is better served by two separate limits.
+_SMALL_GROUP, _FAR_LARGER = 60, 4
+
+
+class Extreme(Derived):
+    """The greatest of several quantities (`end` is "upper"), or the least.
+
+    On the side of `end` only the truly extreme part's limit can fail, so δ is not shared. On the
+    other side any part's can. `together` says that the parts' limits hold together already.
+    """
+
+    def __init__(self, parts: list[Measure], end: Direction, together: bool) -> None:
+        self.pick = max if end == "upper" else min
+        known = [part.estimate for part in parts if part.estimate is not None]
+        rebuild = partial(Extreme, end=end, together=together)
+        super().__init__(self.pick(known) if known else None, parts, parts[0].possible, rebuild)
+        self.end, self.together = end, together
+
+    def _limit(self, side: Direction, delta: float, growth: float) -> float:
+        shares = 1 if self.together or side == self.end else len(self.parts)
+        return float(self.pick(part.limit(side, delta / shares, growth) for part in self.parts))
+
+    def growth_to_decide(
+        self,
+        side: Direction,
+        delta: float,
+        target: float,
+        growing: bool = False,
+        power: float = POWER,
+    ) -> float | None:
+        """Where every part must reach the target, those near it share the chance of bad luck."""
+        alone = super().growth_to_decide(side, delta, target, growing, power)
+        if alone is None or side != self.end:
+            return alone
+        beyond = max if side == "upper" else min
+        limits = [part.limit(side, delta, alone / 4) for part in self.parts]
+        near = max(1, sum(beyond(limit, target) == limit for limit in limits))
+        return super().growth_to_decide(side, delta, target, growing, 1 - (1 - power) / near)
+
+
+class Gap(Derived):
+    """The greatest of several quantities less the least. `together` is as for `Extreme`.
+
+    The upper limit can fail only through the two truly extreme parts. If the parts come from
+    separate, `independent` rows, their difference is limited directly. Otherwise they share δ.
+    """
+
+    def __init__(self, parts: list[Measure], together: bool, independent: bool = False) -> None:
+        known = [part.estimate for part in parts if part.estimate is not None]
+        low, high = parts[0].possible
+        estimate = max(known) - min(known) if len(known) > 1 else None
+        super().__init__(estimate, parts, Range(0.0, high - low), partial(Gap, together=together))
+        self.together = together
+        self.is_paired = independent and not together and _can_be_paired(parts)
+        if self.is_paired:
+            self.randomized, self.source = True, MEAN_SOURCE
+
+    def _limit(self, side: Direction, delta: float, growth: float) -> float:
+        if self.is_paired:
+            return self._paired_limit(side, delta, growth)
+        if not self.together:
+            delta /= 2 if side == "upper" else 2 * len(self.parts)
+        tops = [part.limit(side, delta, growth) for part in self.parts]
+        bottoms = [part.limit(OPPOSITE[side], delta, growth) for part in self.parts]
+        highest, lowest = np.argsort(tops)[-2:], np.argsort(bottoms)[:2]
+        return outward(max(tops[i] - bottoms[j] for i in highest for j in lowest if i != j), side)
+
+    def _paired_limit(self, side: Direction, delta: float, growth: float) -> float:
+        """The greatest limit on one group less another, over both orders of every pair."""
+        if side == "lower":
+            delta /= 2 * len(self._differences)
+        limit = max(
+            sign * limit_around(estimate, blocks, facing, delta, growth)
+            for estimate, blocks in self._differences
+            for sign, facing in ((1, side), (-1, OPPOSITE[side]))
+        )
+        return outward(limit, side)
+
+    @cached_property
+    def _differences(self) -> list[tuple[float, Measure]]:
+        """For each pair: its difference, and that of each row and its share of the other group."""
+        groups = sorted(map(_sorted_values, self.parts), key=lambda each: (len(each), bytes(each)))
+        generator, reach = seeded_by(*groups), Range(-self.possible.high, self.possible.high)
+        shuffled = [(generator.permutation(each), each.mean()) for each in groups]
+        differences: list[tuple[float, Measure]] = []
+        for (smaller, first_mean), (larger, second_mean) in combinations(shuffled, 2):
+            blocks = len(smaller) // -(-len(smaller) // _MAX_BLOCKS)
+            values = dealt_means(smaller, blocks) - dealt_means(larger, blocks)
+            differences.append((float(first_mean - second_mean), Mean(values.clip(*reach), reach)))
+        return differences
+
+
+def _can_be_paired(parts: list[Measure]) -> bool:
+    """It reads only the groups' sizes, on which both methods are conditioned."""
+    fewest, most = min(part.count for part in parts), max(part.count for part in parts)
+    return (
+        all(type(part) in (Proportion, Mean) for part in parts)
+        and 2 <= len(parts) <= _MAX_PAIRED_GROUPS
+        and (fewest >= _SMALL_GROUP or 0 < most <= _FAR_LARGER * fewest)
+    )
+
+
+def _sorted_values(part: Measure) -> NDArray[Any]:
+    if isinstance(part, Proportion):
+        return np.repeat([0.0, 1.0], [part.count - part.successes, part.successes])
+    assert isinstance(part, Mean)
+    return np.sort(part.values) + 0.0
