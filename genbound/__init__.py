@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from genbound import errors, experiments, files, plotting, results, sparse
+    from genbound import errors, experiments, files, networks, plotting, results, sparse
     from genbound.bounds.sweeps.solve import solve_bound
     from genbound.bounds.sweeps.sweep import sweep_bound
     from genbound.client import AsyncClient, Client
@@ -57,6 +57,7 @@ __all__ = [
     "margin_study",
     "membership_attack",
     "membership_audit",
+    "networks",
     "plotting",
     "predict",
     "recall_game",
@@ -90,7 +91,7 @@ _HOMES = {
     "solve_bound": "bounds.sweeps.solve",
     "sweep_bound": "bounds.sweeps.sweep",
 }
-_MODULES = ("errors", "experiments", "files", "plotting", "results", "sparse")
+_MODULES = ("errors", "experiments", "files", "networks", "plotting", "results", "sparse")
 
 
 if not TYPE_CHECKING:

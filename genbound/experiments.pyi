@@ -564,9 +564,10 @@ def margin_study(
     Args:
         normalize: Scale every sample to unit norm. If false, none may be longer than 1.
         epochs: Passes over the training samples. By default 8, or as many as make 400
-            steps.
+            steps. On up to 1,000 samples, trial runs may choose fewer.
         batch_size: Samples in one step.
-        step_size: About how far an atom may move in a step. It scales the weights' too.
+        step_size: About how far an atom may move in a step; less if the samples all point
+            one way. It scales the weights' steps too.
         reconstruction: The weight of the LASSO objective in training. The paper has none.
         seed: Fixes every random draw.
         train: Labelled samples: `x`, one a row, and `y`. All are used.
@@ -603,6 +604,8 @@ def membership_attack(
     n: int | None = None,
     false_positive_rates: Sequence[float] = ...,
     privacy_delta: float = 0.0,
+    fail_on_leak: bool = False,
+    max_epsilon: float | None = None,
     top: int = 20,
     delta: float = 0.05,
     seed: int = 0,
@@ -632,6 +635,11 @@ def membership_attack(
             random part of it.
         false_positive_rates: Where to report the true-positive rate.
         privacy_delta: The δ of the (ε, δ) privacy claim under test.
+        fail_on_leak: Make this a gate: `passed` is false, and the command exits with 4, on
+            a leak.
+        max_epsilon: The ε that the training is claimed to have, at `privacy_delta`.
+            `passed` is false, and the command exits with 4, if the attack proves a larger
+            one.
         top: How many of the most exposed records to list.
         delta: The chance that the statement is allowed to fail.
         seed: Fixes every random draw.
@@ -679,6 +687,8 @@ def membership_audit(
     higher_is_member: bool,
     false_positive_rates: Sequence[float] = ...,
     privacy_delta: float = 0.0,
+    fail_on_leak: bool = False,
+    max_epsilon: float | None = None,
     coin_flips: bool = False,
     delta: float = 0.05,
     seed: int = 0,
@@ -698,6 +708,11 @@ def membership_audit(
         higher_is_member: True for confidences and likelihood ratios, false for losses.
         false_positive_rates: Where to report the true-positive rate.
         privacy_delta: The δ of the (ε, δ) privacy claim under test.
+        fail_on_leak: Make this a gate: `passed` is false, and the command exits with 4, on
+            a leak.
+        max_epsilon: The ε that the training is claimed to have, at `privacy_delta`.
+            `passed` is false, and the command exits with 4, if the attack proves a larger
+            one.
         coin_flips: True if each scored example was made a member by its own fair coin, as
             canaries are. ε is then for adding or removing an example, not for replacing
             one.
@@ -885,7 +900,7 @@ def sgld_audit(
     optimizer: Literal['sgld', 'sgd', 'momentum', 'adam', 'adamw', 'rmsprop', 'other'] = 'sgld',
     momentum: float = 0.0,
     losses: Data = None,
-    loss_bound: float = 1.0,
+    loss_bound: float | None = None,
     delta: float = 0.05,
     progress: Progress = ...,
 ) -> SgldAuditResult:
@@ -918,7 +933,8 @@ def sgld_audit(
         momentum: The theorem covers only 0.
         losses: Runs × n × 2: each final model's losses on the pairs. They tighten the
             bound.
-        loss_bound: The loss lies between 0 and this.
+        loss_bound: The most that a loss can ever be, seen or not. It is needed unless every
+            loss is 0 or 1.
         delta: The chance that the statement is allowed to fail.
         progress: A function that is told the share of the work that is done.
 
@@ -988,6 +1004,7 @@ def sparse_encode(
     """
 
 class _LoadedSparseStabilityResult(SparseStabilityResult):
+    change: Data
     radius: Data
     allowed_atoms: Data
     movement: Data
@@ -1001,7 +1018,6 @@ class _LoadedSparseStabilityResult(SparseStabilityResult):
     restricted_movement: Data
     predictions: Data
     prediction_radius: Data
-    change: Data
 
 def sparse_stability(
     *,
@@ -1015,21 +1031,26 @@ def sparse_stability(
     mask: Data = None,
     normalize: bool = False,
     model: Data = None,
-    spare_atoms: int = 100,
-    perturbation: float | None = None,
     second_dictionary: Data = None,
+    match_atoms: bool = False,
+    min_cosine: float = 0.9,
+    perturbation: float | None = None,
+    spare_atoms: int = 100,
     weights: Data = None,
     intercept: Data = None,
     tolerance: float | None = None,
+    delta: float = 0.05,
+    candidates: int = 1,
+    natural_repeats: bool = False,
     progress: Progress = ...,
 ) -> _LoadedSparseStabilityResult:
-    r"""How far may the atoms change before the codes do?.
+    r"""Do the codes survive a change of the dictionary?.
 
-    Tells whether sparse codes, and predictions made from them, survive retraining or
-    rounding the dictionary. Each sample gets a radius ε such that under every dictionary D̃
-    with ‖D̃ − D‖₂ ≤ ε the exact code stays on a known set of atoms, with how far it can
-    move and whether a prediction can flip. Rounding and the solver's own error are allowed
-    for.
+    Tells whether sparse codes, and predictions made from them, survive rounding or
+    retraining the dictionary. Given the second dictionary and held-out samples, it
+    certifies the share of new samples whose code keeps its atoms and whose prediction
+    holds, and how far codes move. Each sample also gets a radius ε: under every dictionary
+    D̃ with ‖D̃ − D‖₂ ≤ ε, its exact code stays on a known set of atoms.
 
     Args:
         l1: λ in ½‖x − zD‖² + λ‖z‖₁ + ½·l2·‖z‖²: one number, or one for each atom.
@@ -1044,16 +1065,26 @@ def sparse_stability(
         normalize: Scale every sample to unit norm, and shorten to unit norm every atom that
             is longer. A `model` applies its own preprocessing instead.
         model: A trained model, in place of `dictionary`, the mode and `normalize`.
+        second_dictionary: The changed dictionary D̃, such as a rounded or retrained one.
+            With it, give `samples` that neither dictionary was learned from.
+        match_atoms: Pair the atoms of `second_dictionary` with the first's, up to order
+            and, unless codes are `positive`, sign. By default each pairs with the atom in
+            its own row.
+        min_cosine: For `match_atoms`: the least cosine at which two atoms can be partners.
+        perturbation: In place of `second_dictionary`: a size of change, ‖D̃ − D‖₂, for
+            which to certify the samples.
         spare_atoms: How many atoms beyond its own a code may be allowed to take up. Fewer
             give a stronger claim within a smaller radius.
-        perturbation: A size of change, ‖D̃ − D‖₂, for which to certify the samples.
-        second_dictionary: A changed dictionary D̃, atom for atom, in place of
-            `perturbation`.
         weights: A linear predictor on the codes, if `model` holds none: one weight an atom
             (the class is 1 for a positive score, else 0), or one such row a class.
         intercept: One entry for each row of `weights`.
         tolerance: For a regression: how far an output may move before it counts as flipped.
             With it, `weights` are read as a regression.
+        delta: The chance that the statement is allowed to fail.
+        candidates: How many choices were compared on this data. They share `delta`.
+        natural_repeats: True if equal rows are independent draws that happen to agree, as
+            with a few discrete features. By default they are taken for copies, and charged
+            the worst loss.
         progress: A function that is told the share of the work that is done.
 
     Example:
@@ -1106,9 +1137,10 @@ def sparse_train(
     Args:
         normalize: Scale every sample to unit norm. If false, none may be longer than 1.
         epochs: Passes over the training samples. By default 8, or as many as make 400
-            steps.
+            steps. On up to 1,000 samples, trial runs may choose fewer.
         batch_size: Samples in one step.
-        step_size: About how far an atom may move in a step. It scales the weights' too.
+        step_size: About how far an atom may move in a step; less if the samples all point
+            one way. It scales the weights' steps too.
         reconstruction: The weight of the LASSO objective beside the task's loss. More gives
             sparser codes, and 0 trains for the task alone.
         seed: Fixes every random draw.
@@ -1244,7 +1276,7 @@ def supersample_audit(
     masks: Data,
     predictions: Data = None,
     pairs: Data = None,
-    loss_bound: float = 1.0,
+    loss_bound: float | None = None,
     levels: int | None = None,
     top: int = 20,
     delta: float = 0.05,
@@ -1264,7 +1296,8 @@ def supersample_audit(
         predictions: Predicted classes as whole numbers, laid out like `losses`; for f-CMI.
         pairs: The plan's `pairs`. With them the axes are checked, and memorized examples
             are named by their row of the data.
-        loss_bound: The loss lies between 0 and this.
+        loss_bound: The most that a loss can ever be, seen or not. It is needed unless every
+            loss is 0 or 1.
         levels: The per-sample bounds round each loss to this many even levels, and pay for
             it. By default 2 to 9, more with more runs.
         top: How many of the most memorized examples to list.

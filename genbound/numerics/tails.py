@@ -155,6 +155,11 @@ def clopper_pearson_upper(
     return _chance(-logit, 1e-15)
 
 
+def binomial_risk(errors: Values, trials: Values, surprisal: Values) -> Values:
+    """`clopper_pearson_upper` at the level exp(−surprisal), which may be too small for a float."""
+    return _chance(-lower_limit_logit(trials - errors, trials, -surprisal), 1e-15)
+
+
 @elementwise
 def _compression_logit(kept: float, trials: float, surprisal: float) -> float:
     """The logit of `compression_risk`, never less.

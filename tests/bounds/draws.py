@@ -235,6 +235,12 @@ def pick_to_learn(draw):
     return {"n": n, "kept": draw.part(n), **draw.confidence()}
 
 
+def description_length(draw):
+    n = draw.whole()
+    length = draw.choice([draw.part(n), draw.whole(max(1, n // 50))])
+    return {"n": n, "errors": draw.part(n), "bytes": length, **draw.confidence()}
+
+
 def function_name(bound):
     """Pytest would collect a function named after `test-set`."""
     return "held_out" if bound == "test-set" else bound.replace("-", "_")

@@ -42,6 +42,19 @@ def held_out(r, terms):
     return at_least
 
 
+def description_length(r, terms):
+    if r.errors == r.n:
+        return mpf(1)
+    level = r.delta / r.candidates / 256**r.bytes / (r.bytes + 1) / (r.bytes + 2)
+
+    def at_least(risk):
+        if not 0 < risk < 1:
+            return risk >= 1
+        return exact.beta_below(r.n - r.errors, r.errors + 1, ln((1 - risk) / risk)) <= level
+
+    return at_least
+
+
 def pac_bayes(r, terms):
     divergence = r.kl if r.kl is not None else r.subspace * ln((r.clip + r.noise) / r.noise)
     observed, paid = r.empirical_risk / r.loss_bound, _paid(r)

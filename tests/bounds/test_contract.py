@@ -20,6 +20,7 @@ every_bound = pytest.mark.parametrize("name", names("bounds"))
 TRENDS = {
     "cmi": ("cmi loss_bound lipschitz radius loss_spread distortion optimization_error", "n"),
     "compression": ("", "n clip"),
+    "description-length": ("errors bytes candidates", "n delta"),
     "dimension-free": ("atoms sparsity radius candidates", "n incoherence incoherence_2s delta l1"),
     "finite-class": ("hypotheses bits loss_bound", "n delta"),
     "lasso-stability": ("perturbation sparsity", "incoherence l1"),

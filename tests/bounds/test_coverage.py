@@ -36,6 +36,16 @@ def test_held_out_error_uses_nearly_all_of_delta(generator):
     assert assert_covers(0.3, bounds) > 0.8 * DELTA
 
 
+def test_the_luckiest_string_of_each_length_is_covered(generator):
+    # The least of many counts of errors, drawn through its own distribution function.
+    bounds = []
+    for length in range(6):
+        chances = -np.expm1(np.log(generator.random(1000)) / 256**length)
+        errors = binom.ppf(chances, 500, 0.3)
+        bounds.append(values("description-length", "errors", errors, n=500, bytes=length))
+    assert assert_covers(0.3, np.min(bounds, axis=0)) > DELTA / 3
+
+
 def test_best_of_many_candidates_is_covered_only_when_it_pays(generator):
     best = generator.binomial(500, 0.3, (2000, 50)).min(axis=1)
     assert_covers(0.3, values("test-set", "errors", best, n=500, candidates=50))

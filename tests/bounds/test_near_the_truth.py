@@ -152,6 +152,11 @@ def finite_class():
     yield {"n": 1000, "hypotheses": 10**9}, 0.5 - luckiest(1e9, 1000, 0.5, 0.05) / 1000, 1.09
 
 
+def description_length():
+    # Each string of four bytes names a useless model of risk 0.4, and the luckiest is chosen.
+    yield {"n": 1000, "errors": luckiest(256**4, 1000, 0.4, 0.05), "bytes": 4}, 0.4, 1.03
+
+
 def rademacher_linear():
     # On signed axes of a huge space, the loss (1 − ⟨w, x⟩)/2 has the gap ‖mean x‖/2 for sure.
     yield {"n": 400, "lipschitz": 0.5, "delta": 0.999}, 1 / 40, 2.05
