@@ -90,15 +90,17 @@ def _chernoff_total(total: float, trials: Floats, low: Floats, high: Floats, del
 
 
 def mean_f1(labels: Indices, predictions: Indices, classes: Sequence[int]) -> Measure:
-    """The mean of the F1 of `classes`, which must hold every label and every prediction."""
+    """The mean of the F1 of `classes`, in which a row of any other class can only be an error."""
     count = len(classes)
-    place = np.zeros(max(classes) + 1, dtype=np.intp)
+    place = np.full(max(*classes, labels.max(initial=0), predictions.max(initial=0)) + 1, count)
     place[list(classes)] = np.arange(count)
-    cells = np.bincount(place[labels] * count + place[predictions], minlength=count**2)
-    confusion = cells.reshape(count, count)
-    hits, confused = confusion.diagonal(), confusion + confusion.T
+    cells = np.bincount(
+        place[labels] * (count + 1) + place[predictions], minlength=(count + 1) ** 2
+    )
+    confusion = cells.reshape(count + 1, count + 1)
+    hits, confused = confusion.diagonal()[:-1], confusion + confusion.T
     np.fill_diagonal(confused, 0)
-    overlaps = map(Proportion, hits.tolist(), (hits + confused.sum(axis=1)).tolist())
+    overlaps = map(Proportion, hits.tolist(), (hits + confused[:-1].sum(axis=1)).tolist())
     # Errors can bring further classes to light, and the factor 2 pays for that.
     separate = Average([F1(overlap) for overlap in overlaps], 2 * count)
     return separate if count <= _MAX_CLASSES_WITHOUT_COIN else _MeanF1(separate, hits, confused)
@@ -108,6 +110,7 @@ class _MeanF1(Measure):
     """A fair coin gives each wrong row to its label or to its prediction.
 
     The classes then have separate rows, and a row is right with a chance that is its class's F1.
+    `confused` has one more row and column than there are classes, for all that are not averaged.
     """
 
     randomized = True
@@ -115,13 +118,14 @@ class _MeanF1(Measure):
     def __init__(self, separate: Average, hits: Indices, confused: Indices) -> None:
         known = [part.estimate for part in separate.parts if part.estimate is not None]
         super().__init__(math.fsum(known) / len(known) if known else None, separate.count)
+        hits = np.append(hits, -1)
         order = _order_by_content(hits, confused)
         hits, confused = hits[order], confused[np.ix_(order, order)]
         first, second = np.nonzero(np.triu(confused))
         wrong = confused[first, second]
         heads = seeded_by(hits, first, second, wrong).binomial(wrong, 0.5)
         given = np.bincount(np.r_[first, second], np.r_[heads, wrong - heads], len(hits))
-        trials = hits + given.astype(int)
+        hits, trials = hits[hits >= 0], (hits + given.astype(int))[hits >= 0]
         self.tossed = ClassMean(list(map(Proportion, hits.tolist(), trials.tolist())))
         self.separate, self.source = separate, self.tossed.source
 

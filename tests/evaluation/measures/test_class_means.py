@@ -55,6 +55,19 @@ def test_mean_f1_is_covered_although_the_counts_are_random(classes, rows, skew):
     assert_covers(measure, truth, draws=60)
 
 
+@pytest.mark.parametrize("classes", [3, 6])
+def test_a_prediction_outside_the_classes_is_an_error_and_no_class(classes):
+    rng, labels = np.random.default_rng(0), np.arange(120) % classes
+
+    def predictions():
+        return np.where(rng.random(120) < 0.6, labels, 9)
+
+    some = predictions()
+    expected = f1_score(labels, some, labels=range(classes), average="macro")
+    assert mean_f1(labels, some, range(classes)).estimate == pytest.approx(expected)
+    assert_covers(lambda: mean_f1(labels, predictions(), range(classes)), 0.75, draws=40)
+
+
 def test_mean_f1_of_a_hundred_classes_is_near_its_estimate():
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(100), 100)
     predictions = np.where(rng.random(10_000) < 0.9, labels, rng.integers(100, size=10_000))
