@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import genbound
-from genbound.data.binding import data_fields
+from genbound.data.data_field import data_fields
 from genbound.operations.catalogue import find_experiment, names
 
 Fields = dict[str, Any]

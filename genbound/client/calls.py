@@ -10,8 +10,9 @@ from genbound.bounds.sweeps.solve import Solution
 from genbound.bounds.sweeps.table import SweepTable
 from genbound.client.exchange import Steps, T
 from genbound.client.transfers import Transfers, segment
-from genbound.data.binding import array_fields, with_values
+from genbound.data.data_field import data_fields, replace_data
 from genbound.errors import Conflict, GenboundError, from_problem
+from genbound.fields import Model
 from genbound.operations.batches import MAX_BOUNDS, BatchAnswer, BoundOutcome, Outcome, PollAnswer
 from genbound.operations.catalogue import Family, find_experiment, names
 from genbound.operations.resources import AnyJob, CatalogueEntry, Health, JobOutline, JobPage, State
@@ -105,7 +106,8 @@ class Calls(Transfers):
         return self._start(name, fields)
 
     def _start(self, name: str, fields: Mapping[str, Any], **headers: str) -> Steps[AnyJob]:
-        body = yield from self._request_body(fields)
+        request = find_experiment(name).request if name in names("experiments") else Model
+        body = yield from self._request_body(request, fields)
         response = yield from self._post(f"/v1/experiments/{segment(name)}", body, **headers)
         return AnyJob.model_validate_json(response.content)
 
@@ -167,9 +169,10 @@ class Calls(Transfers):
                 f"`job('{ended.id}').result`, or install the service's version of genbound"
             )
         result = operation.result.model_validate(ended.result, extra="ignore")
-        for _, holder in array_fields(result):
-            yield from self._load(holder)
-        return with_values(result)
+        values = {}
+        for _, field in data_fields(result):
+            values[id(field)] = yield from self._load(field)
+        return replace_data(result, lambda field: values[id(field)])
 
     def _jobs(
         self, state: State | None = None, experiment: str | None = None, limit: int = 50

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from types import MappingProxyType
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -14,19 +15,30 @@ from pydantic import BaseModel
 
 from genbound.client.exchange import Exchange, Steps
 from genbound.data.array_info import Values, dataset_id, refuse_masked
-from genbound.data.arrays import Array, is_array, origin_of
-from genbound.data.choices import ArrayReference, Reference
+from genbound.data.arrays import Array, NamedArray, is_array, origin_of
+from genbound.data.contents import Contents, with_sheet
+from genbound.data.data_field import (
+    SOURCE_FIELDS,
+    DataField,
+    is_source,
+    is_table,
+    refuse_result,
+    replace_sources,
+)
 from genbound.data.datasets import Dataset
 from genbound.data.descriptions import DatasetInfo, DatasetList, Preview
-from genbound.data.frames import Frame
-from genbound.data.referable import Referable, as_frame, is_table, refuse_result
-from genbound.data.roles import refuse_shared
+from genbound.data.needs import needs_of
+from genbound.data.references import Reference
+from genbound.data.resolving import refuse_shared
+from genbound.data.tables import Table
 from genbound.errors import Damaged, InvalidInput, NotFound, as_invalid_input
+from genbound.fields import Model
+from genbound.files.table_writer import feather
 from genbound.files.writer import in_one_file
 
-_MOST_INLINE_VALUES = 2000
-# By the origin of each object that one request has uploaded: its id, and the object itself.
-_Sent = dict[Hashable, tuple[str, Any]]
+_MAX_INLINE_VALUES = 2000
+# By the origin of each object that one request has uploaded: its id and name, and the object.
+_Sent = dict[Hashable, tuple[str, str, Any]]
 
 
 def segment(name: str) -> str:
@@ -35,19 +47,30 @@ def segment(name: str) -> str:
 
 
 class Transfers(Exchange):
+    """The calls that move data sets, and the uploads that a request needs."""
+
+    # How to read the files that requests name by their paths, as for `upload`.
+    read_options: Mapping[str, Any] = MappingProxyType({})
+
     def _upload(self, source: Any, /, **options: Any) -> Steps[DatasetInfo]:
         """Store a file, a table, an array or arrays by name. `options` say how to read it."""
         if isinstance(source, str | PathLike):
             with Path(source).expanduser().open("rb") as file:
                 return (yield from self._send_file(Path(source).name, file, options))
-        if is_table(source):
-            packed = yield partial(_feather, _as_array("source", source, as_frame))
-            return (yield from self._send_file("table", packed, options))
+        if is_source(source):
+            contents = _converted("source", source, Contents.of)
+            if (frame := contents.frame) is not None:
+                label = {} if frame.label is None else {"label": frame.label or "none"}
+                packed = io.BytesIO((yield partial(feather, frame)))
+                return (yield from self._send_file("table", packed, label | options))
+            source = contents.arrays
         values: Values | dict[str, Values]
         if isinstance(source, Mapping):
-            values = {name: _as_array(name, each).load() for name, each in source.items()}
+            values = {name: _converted(name, each).load() for name, each in source.items()}
+        elif (array := _converted("source", source)).columns is not None:
+            values = {"x": array.load(), "columns": np.array(array.columns)}
         else:
-            values = _as_array("source", source).load()
+            values = array.load()
         packed = yield partial(in_one_file, values)
         return (yield from self._send_file("array", packed, options))
 
@@ -80,27 +103,39 @@ class Transfers(Exchange):
         path = f"/v1/datasets/{segment(dataset)}/arrays/{segment(array)}"
         return (yield from self._send("GET", path, params={"format": format})).content
 
+    def _export_table(self, dataset: str, format: str = "csv") -> Steps[bytes]:
+        """A table, such as a result's for each row, as a file: csv or feather."""
+        path = f"/v1/datasets/{segment(dataset)}/table"
+        return (yield from self._send("GET", path, params={"format": format})).content
+
     def _download(self, dataset: str, array: str = "x") -> Steps[Values]:
         """One array: from numpy, or from SciPy if it is sparse."""
-        return (yield from self._fetch((yield from self._dataset(dataset)), array))
+        fetched = yield from self._fetch((yield from self._dataset(dataset)), array)
+        return fetched.plain()  # type: ignore[no-any-return]
 
-    def _fetch(self, info: DatasetInfo, array: str) -> Steps[Values]:
-        sparse = array in info.arrays and info.arrays[array].sparse
+    def _fetch(self, info: DatasetInfo, array: str) -> Steps[Array]:
+        facts = info.arrays.get(array)
+        sparse = facts is not None and facts.sparse
         file = io.BytesIO((yield from self._export(info.id, array, "npz" if sparse else "npy")))
         if not sparse:
-            return np.asarray(np.load(file))
-        from scipy.sparse import csr_array, load_npz
+            return Array(np.load(file), facts.columns if facts else None)
+        from scipy.sparse import load_npz
 
-        return csr_array(load_npz(file))
+        return Array(load_npz(file))
 
-    def _load(self, holder: Array | Dataset) -> Steps[None]:
-        assert holder.reference is not None
-        info = yield from self._dataset(holder.reference.dataset)
-        reference, values = holder.reference, {}
-        names = [reference.array or "x"] if isinstance(reference, ArrayReference) else info.arrays
-        for name in names:
-            values[name] = yield from self._fetch(info, name)
-        holder.bind(info.arrays, values.__getitem__)
+    def _load(self, field: Any) -> Steps[Any]:
+        """The values that a reference in a result stands for."""
+        if field.kind is Table:
+            import pyarrow as pa
+
+            content = yield from self._export_table(field.reference.dataset, "feather")
+            return pa.ipc.open_file(content).read_all()
+        info, arrays = (yield from self._dataset(field.reference.dataset)), {}
+        if field.kind is not Dataset:
+            return (yield from self._fetch(info, field.reference.array or "x")).plain()
+        for name in info.arrays:
+            arrays[name] = yield from self._fetch(info, name)
+        return Dataset(arrays).plain()
 
     def _preview(self, dataset: str, limit: int = 10) -> Steps[Preview]:
         """The first rows of a table."""
@@ -108,76 +143,95 @@ class Transfers(Exchange):
         response = yield from self._send("GET", path, params={"limit": limit})
         return Preview.model_validate_json(response.content, extra="ignore")
 
-    def _request_body(self, fields: Mapping[str, Any]) -> Steps[Any]:
-        """The service cannot tell which values were one object, so that is settled here."""
-        refuse_shared({path: [origin_of(value)] for path, value in _arrays_in(fields)})
-        if fields.keys() & {"features", "train", "test"}:
-            fields = {name: _named_weights(name, value) for name, value in fields.items()}
-        return (yield from self._sendable(fields, "", {}))
+    def _request_body(self, request: type[Model], fields: Mapping[str, Any]) -> Steps[Any]:
+        """Fields as JSON holds them. Tables and large arrays are uploaded, and referred to."""
+        kinds, body, sent = needs_of(request).kinds, {}, _Sent()
+        arrays = _arrays_in({name: v for name, v in fields.items() if kinds.get(name) is not Table})
+        # The service cannot tell which values were one object, so that is settled here.
+        refuse_shared(request, {path: [origin_of(value)] for path, value in arrays})
+        for name, value in fields.items():
+            if kinds.get(name) is Table and _is_columns(value):
+                value = _converted(name, value, Table.of).plain()
+            elif kinds.get(name) is Dataset and isinstance(value, list | tuple):
+                message = 'give its arrays by name, as {"x": …, "y": …}'
+                raise InvalidInput(name, message, code="wrong_type")
+            body[name] = yield from self._sendable(value, name, sent)
+            if kinds.get(name) is Table and isinstance(body[name], dict):
+                body[name].pop("separate", None)
+        return body
 
     def _sendable(self, value: Any, path: str, sent: _Sent) -> Steps[Any]:
-        """Fields as JSON holds them. Tables and large arrays are uploaded, and referred to."""
-        if isinstance(value, Referable) and value.reference is not None:
+        if isinstance(value, DataField) and value.reference is not None:
             value = value.reference
-        if isinstance(value, DatasetInfo | PathLike) or is_table(value):
+        if _is_stored_whole(value):
             value = {"dataset": value}
         if isinstance(value, BaseModel):
-            _as_array(path, value, refuse_result)
+            _converted(path, value, refuse_result)
             return value.model_dump(mode="json", exclude_none=isinstance(value, Reference))
         if isinstance(value, Mapping):
             return (yield from self._sendable_mapping(value, path, sent))
         if isinstance(value, list | tuple) and value:
-            if path in ("train", "test", "data"):
-                raise InvalidInput(path, 'give its arrays by name, as {"x": …, "y": …}')
-            _as_array(path, value, refuse_masked)
+            _converted(path, value, refuse_masked)
             # JSON has no infinity.
             if is_array(value[0]) or hasattr(value[0], "detach") or _has_infinity(value):
-                value = _as_array(path, value)
+                value = _converted(path, value)
         if not is_array(value):
             return value
-        array = _as_array(path, value)
+        array = _converted(path, value)
         values = array.load()
-        if (
-            isinstance(values, np.ndarray)
-            and values.size <= _MOST_INLINE_VALUES
-            and array.info.finite
-        ):
+        is_small = isinstance(values, np.ndarray) and values.size <= _MAX_INLINE_VALUES
+        if is_small and array.info.finite and array.columns is None:
             return values.tolist()
-        dataset = dataset_id({"x": (yield lambda: array.info.model_copy(update={"columns": None}))})
+        dataset = dataset_id({"x": (yield lambda: array.info)})
         try:
             yield from self._dataset(dataset)
         except (NotFound, Damaged):
             dataset = (yield from self._upload(array)).id
-        return _numbered({"dataset": dataset, "array": "x"}, value, sent)
+        sent[origin_of(value)] = dataset, "", value
+        return _numbered({"dataset": dataset, "array": "x", "filenames": [""]}, value, sent)
 
     def _sendable_mapping(self, given: Mapping[str, Any], path: str, sent: _Sent) -> Steps[Any]:
-        source = given.get("dataset")
-        if path == "table" and (source is None or isinstance(source, list) or _is_column(source)):
-            given = {"dataset": _table(path, given)}
-        fields = {}
+        fields, sources = dict(given), list[Any]()
         for name, child in given.items():
-            if path and name in ("dataset", "join") and not isinstance(child, str):
-                fields[name] = yield from self._id_of(child, sent)
-            else:
-                fields[name] = yield from self._sendable(child, f"{path}.{name}".lstrip("."), sent)
-        in_memory = isinstance(source, PathLike) or is_table(source)
-        return _numbered(fields, source, sent) if in_memory and path != "table" else fields
+            # A model has the names of its columns in an array of their own.
+            child = (
+                np.asarray(child) if "columns" in given and isinstance(child, NamedArray) else child
+            )
+            if name not in SOURCE_FIELDS:
+                fields[name] = yield from self._sendable(child, f"{path}.{name}", sent)
+        replace_sources(given, sources.append)
+        if not any(map(_is_stored_whole, sources)):
+            return fields
+        for source in sources:
+            if _origin(source) not in sent:
+                sent[_origin(source)] = *(yield from self._stored(source)), source
+        fields = replace_sources(fields, lambda source: sent[_origin(source)][0])
+        fields.setdefault("filenames", [sent[_origin(source)][1] for source in sources])
+        is_local = not isinstance(sources[0], str | DatasetInfo)
+        return _numbered(fields, sources[0], sent) if is_local else fields
 
-    def _id_of(self, source: Any, sent: _Sent) -> Steps[str]:
+    def _stored(self, source: Any) -> Steps[tuple[str, str]]:
+        """A source's id, and what an answer calls it."""
+        if isinstance(source, str):
+            return source, ""
+        if isinstance(source, PathLike):
+            source = yield from self._upload(source, **self.read_options)
         if isinstance(source, DatasetInfo):
-            return source.id
-        if (origin := _origin(source)) not in sent:
-            # As in the library, a table in memory is taken as it is.
-            label = getattr(getattr(source, "frame", None), "label", None) or "none"
-            options = {"label": label, "similar_labels": "keep"} if is_table(source) else {}
-            sent[origin] = (yield from self._upload(source, **options)).id, source
-        return sent[origin][0]
+            return source.id, with_sheet(source.filename, source.reading)
+        # As in the library, a table in memory is taken as it is.
+        is_arrays = not is_table(source) and getattr(source, "table", None) is None
+        options = {} if is_arrays else {"similar_labels": "keep"}
+        return (yield from self._upload(source, **options)).id, ""
 
 
-def _named_weights(field: str, value: Any) -> Any:
-    """A Series of weights has the features' names as its index. A table of one row keeps them."""
-    is_series = field in ("weights", "prior") and hasattr(value, "to_frame")
-    return value.to_frame().T if is_series and _as_array(field, value).columns else value
+def _is_stored_whole(value: Any) -> bool:
+    return isinstance(value, DatasetInfo | PathLike) or is_source(value)
+
+
+def _is_columns(value: Any) -> bool:
+    """Whether it is a table's columns by name, of which one may be called `dataset`."""
+    source = value.get("dataset") if isinstance(value, Mapping) else ""
+    return not isinstance(source, str) and not _is_stored_whole(source)
 
 
 def _origin(source: Any) -> Hashable:
@@ -186,8 +240,7 @@ def _origin(source: Any) -> Hashable:
 
 def _numbered(reference: dict[str, Any], source: Any, sent: _Sent) -> dict[str, Any]:
     """Equal data share an id. A number tells the service that they came from two objects."""
-    sent[_origin(source)] = reference["dataset"], source
-    sharing = [origin for origin, (dataset, _) in sent.items() if dataset == reference["dataset"]]
+    sharing = [origin for origin, (dataset, *_) in sent.items() if dataset == reference["dataset"]]
     number = sharing.index(_origin(source))
     return reference | {"separate": number} if number else reference
 
@@ -195,16 +248,12 @@ def _numbered(reference: dict[str, Any], source: Any, sent: _Sent) -> dict[str, 
 def _arrays_in(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The arrays in memory, with their paths."""
     for name, value in fields.items():
-        if name == "table" or is_table(value) or getattr(value, "reference", None) is not None:
+        if is_table(value) or getattr(value, "reference", None) is not None:
             continue
         if isinstance(value, Mapping) and "dataset" not in value:
             yield from _arrays_in(value, f"{prefix}{name}.")
         elif is_array(value) or (isinstance(value, list | tuple) and value):
             yield f"{prefix}{name}", value
-
-
-def _is_column(value: Any) -> bool:
-    return is_array(value) and not is_table(value)
 
 
 def _has_infinity(values: Sequence[Any]) -> bool:
@@ -214,20 +263,6 @@ def _has_infinity(values: Sequence[Any]) -> bool:
     )
 
 
-def _table(field: str, columns: Mapping[str, Any]) -> Any:
-    import pyarrow as pa
-
-    return pa.table(_as_array(field, columns, as_frame).cells_without())
-
-
-def _as_array(field: str, value: Any, convert: Callable[[Any], Any] = Array.of) -> Any:
+def _converted(field: str, value: Any, convert: Callable[[Any], Any] = Array.of) -> Any:
     with as_invalid_input(field):
         return convert(value)
-
-
-def _feather(frame: Frame) -> IO[bytes]:
-    from genbound.data.arrow_columns import packed
-
-    return io.BytesIO(
-        packed(frame.cells_without(n for n, c in frame.columns.items() if c.is_index))
-    )

@@ -1,7 +1,8 @@
 """What is recorded about an array, so that requests are checked without loading it."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -24,6 +25,8 @@ _BLOCK = 1 << 16
 
 
 class ArrayInfo(Model):
+    """An array's shape, type, range and hash."""
+
     shape: list[int]
     dtype: str = Field(description="A numpy type name, or `text`.")
     sparse: bool = False
@@ -39,6 +42,36 @@ class ArrayInfo(Model):
         None, description=f"Of a vector of text or whole numbers with at most {MOST_LABELS} values."
     )
     columns: list[str] | None = Field(None, description="The names along its last axis.")
+
+
+class Cells:
+    """An array's values and its facts, each of which is worked out when it is first asked for.
+
+    `source` is the values, or a function that loads them. Text may come `coded` as well.
+    """
+
+    def __init__(
+        self,
+        source: "Values | Callable[[], Values]",
+        shape: Sequence[int],
+        info: ArrayInfo | None = None,
+        coded: Callable[[], Categories] | None = None,
+    ) -> None:
+        self._source, self.shape, self._info, self._coded = source, tuple(shape), info, coded
+
+    @cached_property
+    def values(self) -> Values:
+        return self._source() if callable(self._source) else self._source
+
+    @cached_property
+    def info(self) -> ArrayInfo:
+        if self._info is not None:
+            return self._info
+        return describe_text(*self.categories) if self._coded else describe(self.values)
+
+    @cached_property
+    def categories(self) -> Categories:
+        return self._coded() if self._coded else categories(np.asarray(self.values))
 
 
 def is_sparse(values: Any) -> bool:
@@ -134,6 +167,7 @@ def categories(labels: NDArray[Any]) -> Categories:
 
 
 def describe_text(classes: NDArray[Any], codes: NDArray[np.intp]) -> ArrayInfo:
+    """The facts of a vector of text, from its `categories`."""
     words, counts = classes.tolist(), None
     # This is the `repr` of the list of labels, without a call for each row.
     text = ", ".join(np.array(list(map(repr, words)), object)[codes].tolist())
@@ -144,6 +178,7 @@ def describe_text(classes: NDArray[Any], codes: NDArray[np.intp]) -> ArrayInfo:
 
 
 def describe(values: Values) -> ArrayInfo:
+    """The facts of an array."""
     if isinstance(values, np.ndarray) and values.dtype.kind == "U":
         return describe_text(*categories(values))
     stored = values if isinstance(values, np.ndarray) else values.data
@@ -167,6 +202,7 @@ def named_digest(info: ArrayInfo) -> str:
 
 
 def dataset_id(arrays: Mapping[str, ArrayInfo]) -> str:
+    """The id under which these arrays are stored."""
     listing = repr(sorted((name, named_digest(info)) for name, info in arrays.items()))
     return hashlib.sha256(listing.encode()).hexdigest()[:32]
 

@@ -1,8 +1,8 @@
-"""Arrays as fields of requests and results: held in memory, or named by reference."""
+"""Arrays as fields of requests and results, and the kinds of array that a field can ask for."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
-from functools import cache, partial
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -14,35 +14,44 @@ from genbound.data.array_info import (
     MOST_AXES,
     ArrayInfo,
     Categories,
+    Cells,
     Values,
     admit,
-    categories,
-    describe,
-    describe_text,
     is_sparse,
     named_digest,
     plain,
     refuse_masked,
 )
-from genbound.data.choices import (
-    ArrayReference,
-    Wanted,
-    choose_column,
-    choose_features,
-    match_columns,
-)
-from genbound.data.frames import COLUMN_CURE, Frame, Loader, listed, refuse
-from genbound.data.referable import BY_CONTENT, IN_MEMORY, Referable
+from genbound.data.data_field import BY_CONTENT, DataField, is_source
+from genbound.data.frames import Frame
+from genbound.data.references import ArrayReference
+from genbound.data.row_ids import SourceRows
 from genbound.errors import InvalidInput
 from genbound.reports.display import IN_BRIEF
 
 Kind = TypeVar("Kind", bound="Array")
 
 
-class Array(Referable):
-    """A non-empty array of finite numbers. `info` is at hand before the values are loaded.
+class NamedArray(np.ndarray[Any, Any]):
+    """A result's array with its `column_names`, by which a later request matches its columns.
 
-    `columns` names the entries along its last axis.
+    What is computed from it has no names.
+    """
+
+    column_names: list[str] | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Array(DataField):
+    """A non-empty array of finite numbers, made as `Array(values, columns)`.
+
+    A stored one has its `info` at hand before its values are loaded.
     """
 
     axes: ClassVar[int | None] = None
@@ -50,69 +59,53 @@ class Array(Referable):
     one_column: ClassVar[bool] = False
     may_be_text: ClassVar[bool] = False
     may_be_infinite: ClassVar[bool] = False
-    # Whether the request has a mask for it, so that a table's missing cells can be read as NaN.
-    is_masked = False
+    # Whether, as a table's column, it may end before the other columns do.
+    may_end_early: ClassVar[bool] = False
+    # Whether a table's ids name its rows as the header names its columns, without being asked to.
+    has_named_rows: ClassVar[bool] = False
     reference_model = ArrayReference
     inline_schema: ClassVar[dict[str, Any]] = {"type": "array", "items": {}}
 
-    def __init__(
-        self, source: "Values | ArrayReference", columns: Sequence[str] | None = None
-    ) -> None:
-        self.reference = self.choice = source if isinstance(source, ArrayReference) else None
-        self._values = None if isinstance(source, ArrayReference) else admit(source)
-        self._columns = None if columns is None else list(columns)
-        self._info: ArrayInfo | None = None
-        self._loader: Callable[[], Values] | None = None
-        self._categories: Callable[[], Categories] | None = None
-        # What it was made from: stored arrays, columns or a Python object, which it keeps alive.
-        self.origins: Mapping[Hashable, Any] = {}
+    cells: Any
+    # The names of the entries along its last axis.
+    columns: list[str] | None = None
+    reference: Any = None
+    # What it was made from: stored arrays, columns or a Python object, which it keeps alive.
+    origins: Mapping[Hashable, Any] = field(default_factory=dict)
+    source_rows: SourceRows | None = None
 
-    def bind(
-        self, arrays: Mapping[str, ArrayInfo], load: Loader, frame: Frame | None = None
-    ) -> None:
-        self.choice = choice = self.choice or self.reference
-        origin = (choice.dataset, choice.separate)
-        if choice.array is not None and choice.names_columns:
-            raise LookupError("give either `array` or the columns of a table, not both")
-        if frame is None and choice.column in arrays:
-            # The arrays of an npz file are its columns.
-            as_array = {"array": choice.column, "column": None}
-            self.choice = choice = choice.model_copy(update=as_array)
-        frame = frame or self._numbered_columns(arrays, load)
-        # Without an `x`, choosing the usual features shows why there is none.
-        if frame is not None and choice.array in (None, *({"x"} - arrays.keys())):
-            self.frame = replace(frame, origin=origin)
-            return
-        name = choice.array or (next(iter(arrays)) if len(arrays) == 1 else "x")
-        if name not in arrays:
-            cure = f"a `column`: {listed(frame.columns)}" if frame else f"one of {sorted(arrays)}"
-            raise LookupError(f"the data set has no such array; use {cure}")
-        self._info, self._loader = arrays[name], partial(load, name)
-        self._columns = self._info.columns
-        ready = frame.ready.items() if frame else ()
-        parts = next((names for names, (info, _) in ready if info is self._info), [(name,)])
-        self.origins = dict.fromkeys((origin, part) for part in parts)
+    def __post_init__(self) -> None:
+        if not isinstance(self.cells, Cells):
+            values = admit(self.cells)
+            object.__setattr__(self, "cells", Cells(values, values.shape))
 
-    def choose(self, field: str, wanted: Wanted | None = None) -> None:
-        frame, choice, self.frame = self.frame, self.choice, None
-        if frame is None:
-            self._rearrange(field, wanted)
-        elif choice.column is not None or (self.one_column and len(choice.columns or ()) < 2):
-            name = choose_column(frame, choice, field)
-            frame = self._usable_rows(frame, name)
-            refuse(field, self.faults(frame, name), COLUMN_CURE)
-            self.fill(frame, name)
-        else:
-            wanted = None if choice.transpose else wanted
-            kept, names, rows = choose_features(frame, choice, field, None, wanted, self.is_masked)
-            self.fill(kept, names)
-            self.kept_rows, self.dropped_rows = rows, frame.rows - kept.rows
-        if choice is not None and choice.transpose:
-            self.choice = choice.model_copy(update={"transpose": None})
-            self.replace_values(admit(self.load().T))
+    @classmethod
+    def is_reference(cls, value: Any) -> bool:
+        return is_source(value) or isinstance(value, Mapping)
 
-    def _usable_rows(self, frame: Frame, name: str) -> Frame:
-        return frame
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        if isinstance(value, Array):
+            return replace(value.as_kind(cls), origins=value.origins or {id(value): value})
+        values = plain(value) if is_array(value) and not is_sparse(value) else value
+        if not is_array(values) or values.dtype == object:
+            values = _from_lists(values)
+        return Array(values, _names_of(value), origins={origin_of(value): value}).as_kind(cls)
+
+    @classmethod
+    def of_columns(cls, frame: Frame, names: Sequence[str]) -> Self:
+        """Columns of a table as a matrix; or one column as a vector, unless this is a Matrix."""
+        name, info = names[0], frame.columns[names[0]]
+        if len(names) > 1 or info.width or cls.axes == 2:
+            shape = frame.rows, sum(frame.columns[each].width or 1 for each in names)
+            cells = frame.cached_arrays.get(tuple(names))
+            cells = cells or Cells(partial(frame.matrix, names), shape)
+            return cls(cells, frame.feature_names(names))
+        if info.type == "text" and cls.may_be_text:
+            coded = cache(partial(frame.categories, name))
+            return cls(Cells(lambda: np.take(*coded()), [frame.rows], coded=coded))
+        load = frame.labels if cls.may_be_text else frame.numbers
+        return cls(Cells(partial(load, name), [frame.rows]))
 
     @classmethod
     def faults(cls, frame: Frame, name: str) -> list[str]:
@@ -120,79 +113,39 @@ class Array(Referable):
         text = cls.may_be_text and frame.columns[name].width is None
         return frame.faults(name, text=text, infinite=cls.may_be_infinite)
 
-    @classmethod
-    def of_columns(cls, frame: Frame, names: str | Sequence[str]) -> Self:
-        array = cls(ArrayReference(dataset=IN_MEMORY))
-        array.reference = None
-        array.fill(frame, names)
-        return array
+    def as_kind(self, kind: type[Kind]) -> Kind:
+        """The same values as another kind of array, unchecked."""
+        other = kind(self.cells, self.columns, self.reference, self.origins, self.source_rows)
+        if kind.one_column and self.shape[1:] == (1,):
+            flat = Cells(lambda: self.dense(None).ravel(), self.shape[:1])
+            return replace(other, cells=flat, columns=None)
+        return other
 
-    def fill(self, frame: Frame, names: str | Sequence[str]) -> None:
-        """Become one column of a table as a vector, or several as a matrix."""
-        is_vector = isinstance(names, str) and not frame.columns[names].width and self.axes != 2
-        names = [names] if isinstance(names, str) else names
-        self.origins = {(frame.origin, name): frame for name in names}
-        if not is_vector:
-            self._columns, self._loader = frame.feature_names(names), partial(frame.matrix, names)
-            if (ready := frame.ready.get(tuple(names))) and len(ready[0].shape) == 2:
-                self._info = ready[0].model_copy(update={"columns": self._columns})
-                self._loader = ready[1]
-        elif frame.columns[names[0]].type == "text":
-            self._categories = coded = cache(partial(frame.categories, *names))
-            self._loader = lambda: np.take(*coded())
-        else:
-            self._loader = partial(frame.labels if self.may_be_text else frame.numbers, *names)
-
-    def _rearrange(self, field: str, wanted: Wanted | None) -> None:
-        if self._values is None and self._loader is None:
-            return
-        if self.one_column and self.shape[1:] == (1,):
-            self.replace_values(self.dense(None).ravel())
-        elif wanted and wanted.names and self._columns:
-            places = match_columns(self._columns, wanted, field)
-            if places is not None and places != list(range(len(self._columns))):
-                self.replace_values(self.load()[..., places], wanted.names)
-
-    def replace_values(self, values: Values, columns: Sequence[str] | None = None) -> None:
-        """Hold another form of the same data. The reference stays as the request wrote it."""
-        self._values, self._info, self._categories = values, None, None
-        self._columns = None if columns is None else list(columns)
-
-    def _ready(self) -> None:
-        """Outside a request, nothing has called `choose`."""
-        if self.frame is not None:
-            self.choose("table")
-
-    @property
-    def columns(self) -> list[str] | None:
-        self._ready()
-        return self._columns
-
-    @property
+    @cached_property
     def info(self) -> ArrayInfo:
-        self._ready()
-        if self._info is None:
-            info = describe_text(*self._categories()) if self._categories else describe(self.load())
-            self._info = info.model_copy(update={"columns": self._columns})
-        return self._info
+        info: ArrayInfo = self.cells.info
+        same = info.columns == self.columns
+        return info if same else info.model_copy(update={"columns": self.columns})
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.info.shape) if self._values is None else self._values.shape
+        shape: tuple[int, ...] = self.cells.shape
+        return shape
+
+    @property
+    def dropped_rows(self) -> int:
+        """How many of its table's rows `missing: "drop"` left out."""
+        return self.source_rows.dropped if self.source_rows else 0
 
     def load(self) -> Values:
         """The values as stored: any real type, dense or CSR, perhaps a read-only memory map."""
-        self._ready()
-        if self._values is None:
-            if self._loader is None:
-                raise InvalidInput("dataset", "a reference needs a service; pass the values")
-            self._values = self._loader()
-        return self._values
+        values: Values = self.cells.values
+        return values
 
     def categories(self) -> Categories:
         """Of a vector, the sorted classes and each row's place among them. Fast for text."""
-        self._ready()
-        return self._categories() if self._categories else categories(self.dense(None))
+        found: Categories = self.cells.categories
+        return found
 
     def dense(self, dtype: DTypeLike | None = np.float64) -> NDArray[Any]:
         """The values in C order. Do not write to them."""
@@ -205,64 +158,60 @@ class Array(Referable):
         chosen: Any = self.load()[index]
         return np.ascontiguousarray(chosen.toarray() if is_sparse(chosen) else chosen, dtype)
 
+    def is_transposed(self, field: str) -> bool:
+        """Whether its shape shows that it was saved with its axes swapped, if nobody said so."""
+        return False
+
+    def check(self, field: str, *, masked: bool = False) -> None:
+        """Refuse values that are not of this kind. If `masked`, they need not be finite."""
+        info, shape = self.info, self.shape
+        if 0 in shape:
+            message = f"is empty (shape {shape}); give at least one value"
+            raise InvalidInput(field, message, code="too_few")
+        if self.axes is not None and len(shape) != self.axes:
+            wanted = "a list of values" if self.axes == 1 else "a matrix (a list of equal rows)"
+            raise InvalidInput(field, f"has shape {shape}; give {wanted}", code="wrong_shape")
+        if info.dtype == "text" and not self.may_be_text:
+            raise InvalidInput(field, "holds text; give numbers", code="wrong_type")
+        if info.finite or masked or (self.may_be_infinite and not np.isnan(self.dense()).any()):
+            return
+        what = "NaN" if self.may_be_infinite else "NaN or an infinity"
+        message = f"holds {what}; drop or fill those entries"
+        raise InvalidInput(field, message, code="missing_values")
+
+    def plain(self) -> Any:
+        values = self.load()
+        if self.columns is None or not isinstance(values, np.ndarray):
+            return values
+        named = values.view(NamedArray)
+        named.column_names = self.columns
+        return named
+
+    def digest(self) -> str:
+        """A hash of all that an answer may show of it: its values, names, ids and file."""
+        table = self.source_rows and self.source_rows.frame.digest
+        files = self.reference and " ".join(self.reference.filenames or ())
+        parts = [named_digest(self.info), self.dropped_rows, table, files]
+        return " ".join(str(part) for part in parts if part)
+
+    def serialize(self, info: core_schema.SerializationInfo) -> Any:
+        if info.context == BY_CONTENT:
+            return self.digest()
+        if self.reference is not None:
+            return super().serialize(info)
+        if info.context == IN_BRIEF:
+            return f"{' × '.join(map(str, self.shape))} array of {self.load().dtype}"
+        return self.dense(None).tolist() if info.mode_is_json() else self.load()
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.dense(dtype), copy=copy)
 
     def __repr__(self) -> str:
         return f"Array({self.reference or self.shape})"
 
-    def as_kind(self, kind: type[Kind]) -> Kind:
-        other = kind.__new__(kind)
-        vars(other).update(vars(self))
-        return other
-
-    def check(self, field: str) -> None:
-        self.choose(field)
-        info, shape = self.info, tuple(self.info.shape)
-        if 0 in shape:
-            raise InvalidInput(field, f"is empty (shape {shape}); give at least one value")
-        if self.axes is not None and len(shape) != self.axes:
-            wanted = "a list of values" if self.axes == 1 else "a matrix (a list of equal rows)"
-            raise InvalidInput(field, f"has shape {shape}; give {wanted}")
-        if info.dtype == "text" and not self.may_be_text:
-            raise InvalidInput(field, "holds text; give numbers")
-        if not info.finite and not (self.may_be_infinite and not np.isnan(self.dense()).any()):
-            what = "NaN" if self.may_be_infinite else "NaN or an infinity"
-            raise InvalidInput(field, f"holds {what}; drop or fill those entries")
-
-    @classmethod
-    def of(cls, value: Any) -> Self:
-        if isinstance(value, Array):
-            array = value.as_kind(cls)
-            array.origins = value.origins or {id(value): value}
-            return array
-        if (from_table := cls._of_table(value)) is not None:
-            return from_table
-        if isinstance(value, Mapping):
-            return cls(ArrayReference.parse(value))
-        values = plain(value) if is_array(value) and not is_sparse(value) else value
-        if not is_array(values) or values.dtype == object:
-            values = _from_lists(values)
-        # A pandas Series of weights has the features' names as its index.
-        index = list(value.index) if hasattr(value, "iloc") and not cls.one_column else []
-        array = cls(values, index if index and all(isinstance(n, str) for n in index) else None)
-        array.origins = {origin_of(value): value}
-        return array
-
-    def _serialize(self, info: core_schema.SerializationInfo) -> Any:
-        if info.context == BY_CONTENT:
-            # Only a matrix's names travel into a result. Secret weights are known by value alone.
-            digest = named_digest(self.info) if self.axes == 2 else self.info.digest
-            return f"{digest} {self.dropped_rows}" if self.dropped_rows else digest
-        if info.context == IN_BRIEF and self._values is not None:
-            return f"{' × '.join(map(str, self.shape))} array of {self._values.dtype}"
-        if self.reference is not None:
-            return self.reference.model_dump(exclude_none=True)
-        return self.dense(None).tolist() if info.mode_is_json() else self.load()
-
 
 class Matrix(Array):
-    """A row is a sample or an atom."""
+    """An array of two axes, in which a row is a sample or an atom."""
 
     axes = 2
     inline_schema: ClassVar[dict[str, Any]] = {
@@ -272,6 +221,8 @@ class Matrix(Array):
 
 
 class Vector(Array):
+    """A list of numbers."""
+
     axes = 1
     one_column = True
     inline_schema: ClassVar[dict[str, Any]] = {"type": "array", "items": {"type": "number"}}
@@ -283,15 +234,10 @@ class Ranking(Vector):
     may_be_infinite = True
 
 
-class Sample(Ranking):
-    """The scores of one group. As a table's column, it may end before the others do."""
+class GroupScores(Ranking):
+    """The scores of one group, which may stand in a table beside those of a larger one."""
 
-    def _usable_rows(self, frame: Frame, name: str) -> Frame:
-        length = frame.rows - frame.columns[name].missing
-        # Rows that are empty in every column are gaps, not the end of the shorter group.
-        if 0 < length < frame.rows and frame.complete_rows([name])[:length].all():
-            return frame.take_rows(np.arange(length), [name])
-        return frame
+    may_end_early = True
 
 
 class Labels(Array):
@@ -319,6 +265,16 @@ def origin_of(value: Any) -> Hashable:
     if isinstance(value, np.ndarray) and value.size:
         return value.ctypes.data, value.shape, value.strides, value.dtype
     return id(value)
+
+
+def _names_of(value: Any) -> list[str] | None:
+    """A result's names of columns, or the index of a pandas Series if that is more than places."""
+    if isinstance(value, NamedArray):
+        return value.column_names
+    if not hasattr(value, "iloc") or value.ndim != 1:
+        return None
+    is_ids = value.index.name is not None or value.index.inferred_type == "string"
+    return list(map(str, value.index)) if is_ids else None
 
 
 def _from_lists(value: Any) -> NDArray[Any]:

@@ -299,12 +299,3 @@ def _lists(cells: Any) -> Any:
     places = np.cumsum(present) - 1
     filled = entries.is_valid().to_numpy(zero_copy_only=False).reshape(-1, widths[0]).all(axis=1)
     return lists.take(pa.array(places, mask=~(present & filled[places])))
-
-
-def frame_of(table: Any) -> Any:
-    """A table in memory as a Frame."""
-    from genbound.data.frames import Frame
-
-    cells, infos = typed_table(table)
-    columns = {info.name: info for info in infos}
-    return Frame(columns, len(cells), lambda name: cells[name].chunk(0), origin=id(table))

@@ -36,7 +36,7 @@ class Preview(Displayed):
     @classmethod
     def of(cls, frame: Frame, count: int) -> Self:
         names = list(frame.columns)[:100]
-        cells = [map(_shown, frame.held(name)[:count].to_pylist()) for name in names]
+        cells = [map(_shown, frame.raw_column(name)[:count].to_pylist()) for name in names]
         return cls(columns=names, rows=list(map(list, zip(*cells, strict=True))))
 
 

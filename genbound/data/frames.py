@@ -7,23 +7,22 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.data.array_info import ArrayInfo, Categories, Values
+from genbound.data.array_info import Categories, Cells
 from genbound.data.column_info import COUNTS_ROWS, ColumnInfo, ColumnType
 from genbound.errors import InvalidInput
 
-Loader = Callable[[str], Values]
 LABEL_NAMES = frozenset(["label", "labels", "target", "class", "y"])
 COLUMN_CURE = "no row is left out, so mend the table or name another column"
-_MOST_LISTED = 50
+_MAX_LISTED = 50
 
 
 def quoted(text: str) -> str:
@@ -32,9 +31,10 @@ def quoted(text: str) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
+    """The first names, quoted, for a message."""
     names = list(names)
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(map(quoted, names[:_MOST_LISTED])) + more
+    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(map(quoted, names[:_MAX_LISTED])) + more
 
 
 def folded(text: str) -> str:
@@ -63,26 +63,38 @@ def labels_by_name(names: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """`held` gives a column as it is held, where text is coded and a word may have two codes."""
+    """Named columns of equal length. Their facts are at hand before any cell is loaded."""
 
     columns: Mapping[str, ColumnInfo]
     rows: int
-    held: Callable[[str], Any]
+    # Gives a column as it is held, where text is coded and a word may have two codes.
+    raw_column: Callable[[str], Any]
     # False if the columns are named only by their positions.
     named: bool = True
-    # The column that is `y`, unless a request names another.
+    # The column of labels that was named when the file was read; "" if it was said to have none.
     label: str | None = None
-    # Arrays that exist already, by the columns that they consist of.
-    ready: Mapping[tuple[str, ...], tuple[ArrayInfo, Callable[[], Values]]] = field(
-        default_factory=dict
-    )
-    # The same for every use of one stored table or Python object.
-    origin: Hashable = field(default_factory=object)
+    # Matrices that exist already, by the columns that they consist of.
+    cached_arrays: Mapping[tuple[str, ...], Cells] = field(default_factory=dict)
     stored_digest: str | None = None
+    # Of two files side by side, the file that each column came from.
+    files: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Any) -> Self:
+        """From a pandas, Polars or Arrow table, or lists by name. Raises ValueError."""
+        from genbound.data.arrow_columns import typed_table
+
+        return cls.of_typed(*typed_table(table))
+
+    @classmethod
+    def of_typed(cls, table: Any, columns: Sequence[ColumnInfo], **facts: Any) -> Self:
+        """From an Arrow table whose columns have their standard types already."""
+        cells = {info.name: table.column(place).chunk(0) for place, info in enumerate(columns)}
+        return cls({info.name: info for info in columns}, len(table), cells.__getitem__, **facts)
 
     def load(self, name: str) -> Any:
         """A column's cells as an Arrow array, in which a missing cell is null."""
-        cells = self.held(name)
+        cells = self.raw_column(name)
         return cells.cast("string") if self.columns[name].type == "text" else cells
 
     @cached_property
@@ -90,11 +102,11 @@ class Frame:
         """A hash of the names, the types and the cells."""
         if self.stored_digest:
             return self.stored_digest
-        known = {names: info.digest for names, (info, _) in self.ready.items()}
+        known = {names: cells.info.digest for names, cells in self.cached_arrays.items()}
         digest = hashlib.sha256(repr((self.rows, self.named, known)).encode())
         hashed = {name for names in known for name in names}
         for name, info in self.columns.items():
-            uses = (info.is_index, not info.like_id, not info.not_labels)
+            uses = (info.is_index, not info.like_id, not info.not_labels, info.role)
             digest.update(repr((name, info.type, info.width, uses)).encode())
             for part in () if name in hashed else _hashed_parts(self.load(name), info):
                 digest.update(part)
@@ -107,25 +119,17 @@ class Frame:
             found.setdefault(folded(name), []).append(name)
         return found
 
-    def within(self, matrix: Callable[[], Values], names: Sequence[str]) -> Self:
+    def within(self, matrix: Cells, names: Sequence[str]) -> Self:
         """This table, with the columns `names` held side by side in a matrix."""
         starts = accumulate((self.columns[name].width or 1 for name in names), initial=0)
-        places, matrix = dict(zip(names, starts, strict=False)), cache(matrix)
+        places = dict(zip(names, starts, strict=False))
 
-        def held(name: str) -> Any:
+        def raw_column(name: str) -> Any:
             if name in places:
-                return column_of_matrix(np.asarray(matrix()), places[name], self.columns[name])
-            return self.held(name)
+                return column_of_matrix(np.asarray(matrix.values), places[name], self.columns[name])
+            return self.raw_column(name)
 
-        return replace(self, held=held)
-
-    def with_arrays(
-        self, arrays: Mapping[str, ArrayInfo], load: Loader, features: Sequence[str]
-    ) -> Self:
-        """This table, with the columns `features` held in the array `x`, and its label in `y`."""
-        made_of = {"x": tuple(features), "y": (self.label or "",)}
-        ready = {made_of[name]: (info, partial(load, name)) for name, info in arrays.items()}
-        return replace(self.within(partial(load, "x"), features), ready=ready)
+        return replace(self, raw_column=raw_column, cached_arrays={tuple(names): matrix})
 
     def lookup(self, word: str | int) -> str | None:
         """The one column that a name in any letter case means, or else a position."""
@@ -139,14 +143,19 @@ class Frame:
         return list(self.columns)[word] if placed else None
 
     def find(self, word: str | int, field: str) -> str:
+        """The column that the request's field `field` means by a name or a position."""
         name = self.lookup(word)
         if name is None and re.fullmatch(r"-?[0-9]{1,9}", str(word)):
             name = self.lookup(int(word))
-        if name is None:
-            raise InvalidInput(
-                field, f"there is no column {quoted(str(word))}; give one of {listed(self.columns)}"
-            )
-        return name
+        if name is not None:
+            return name
+        copies = [each for number in (1, 2) if (each := self.lookup(f"{word}#{number}"))]
+        if self.files and len(copies) == 2:
+            choices = " or ".join(f"{quoted(each)} from {self.files[each]}" for each in copies)
+            message = f"both files have a column {quoted(str(word))}; give {choices}"
+            raise InvalidInput(field, message, code="ambiguous")
+        message = f"there is no column {quoted(str(word))}; give one of {listed(self.columns)}"
+        raise InvalidInput(field, message, code="unknown_name")
 
     def faults(
         self, name: str, *, text: bool = False, infinite: bool = False, gaps: bool = False
@@ -159,7 +168,8 @@ class Frame:
             causes.append(f"has {count}, first in row {info.first_missing}")
         if info.first_infinite and not infinite:
             causes.append(f"is not finite in row {info.first_infinite}")
-        return [f"column {quoted(name)} {cause}" for cause in causes if cause]
+        file = f" of {self.files[name]}" if name in self.files else ""
+        return [f"column {quoted(name)}{file} {cause}" for cause in causes if cause]
 
     def id_faults(self, names: Sequence[str]) -> list[str]:
         """Which of these columns, which nobody asked for by name, would be ids among features."""
@@ -186,15 +196,16 @@ class Frame:
         return _side_by_side(parts, np.float32 if single else np.float64)
 
     def numbers(self, name: str) -> NDArray[Any]:
+        """A column as numbers, with NaN for a missing one. A column of lists is a matrix."""
         from genbound.data.arrow_columns import as_numbers
 
-        return _numbers(as_numbers(self.held(name)), self.columns[name])
+        return _numbers(as_numbers(self.raw_column(name)), self.columns[name])
 
     def categories(self, name: str) -> Categories:
         """A text column's sorted classes, and each row's place among them."""
         import pyarrow.compute as pc
 
-        text = self.held(name).dictionary_encode()
+        text = self.raw_column(name).dictionary_encode()
         classes = text.dictionary.unique().sort()
         places = pc.index_in(text.dictionary, classes).to_numpy().astype(np.intp)
         return np.array(classes.to_pylist(), str), places.take(text.indices.to_numpy())
@@ -208,61 +219,38 @@ class Frame:
         return _numbers(whole_if_all_are(self.load(name)), self.columns[name])
 
     def cells_without(self, names: Iterable[str] = ()) -> dict[str, Any]:
+        """The other columns, as they are held."""
         left_out = set(names)
-        return {name: self.held(name) for name in self.columns if name not in left_out}
+        return {name: self.raw_column(name) for name in self.columns if name not in left_out}
 
     def complete_rows(self, names: Iterable[str]) -> NDArray[np.bool_]:
+        """Whether each row has a value in all these columns."""
         complete = np.ones(self.rows, bool)
         for name in names:
             if self.columns[name].missing:
-                complete &= self.held(name).is_valid().to_numpy(zero_copy_only=False)
+                complete &= self.raw_column(name).is_valid().to_numpy(zero_copy_only=False)
         return complete
 
-    def take_rows(self, rows: NDArray[np.intp], complete: Iterable[str] = ()) -> Self:
-        """These rows, in which the columns `complete` are known to have no missing cell."""
+    def take_rows(self, rows: NDArray[np.intp]) -> Self:
+        """These rows. Messages go on counting rows as the file does."""
         from genbound.data.arrow_columns import standard
 
-        whole = {n: self.columns[n].model_copy(update={"missing": 0}) for n in complete}
+        columns = dict(self.columns)
+        for name, info in self.columns.items():
+            if info.missing and info.first_missing:
+                is_gap = ~self.complete_rows([name])
+                gaps, above = rows[is_gap[rows]], info.first_missing - int(is_gap.argmax())
+                first = int(gaps.min()) + above if len(gaps) else None
+                facts = {"missing": len(gaps), "first_missing": first}
+                columns[name] = info.model_copy(update=facts)
         return replace(
             self,
-            columns={**self.columns, **whole},
+            columns=columns,
             rows=len(rows),
-            held=cache(lambda name: standard(self.held(name).take(rows))),
-            ready={},
+            raw_column=cache(lambda name: standard(self.raw_column(name).take(rows))),
+            cached_arrays={},
             stored_digest=None,
         )
-
-    def in_order_of(self, wanted: Any, on: str, field: str) -> Self:
-        """The rows whose ids, in column `on`, are those `wanted`. Each id must be in both."""
-        import pyarrow.compute as pc
-
-        own = self.ids(on, field)
-        if own.type != wanted.type:
-            own, wanted = own.cast("string"), wanted.cast("string")
-        places = pc.index_in(wanted, own)
-        if places.null_count or len(own) != len(wanted):
-            alone = sorted(set(wanted.to_pylist()) ^ set(own.to_pylist()))
-            raise InvalidInput(
-                field,
-                f"{len(alone):,} of the ids in {quoted(on)} are in only one of the two tables, "
-                f"such as {listed(map(str, alone[:5]))}; no row is left out, "
-                "so give both tables the same ids",
-            )
-        return self.take_rows(places.to_numpy().astype(np.intp))
-
-    def ids(self, name: str, field: str) -> Any:
-        """A column that has another value in each row."""
-        refuse(field, self.faults(name, text=True) if self.columns[name].missing else [], "add ids")
-        ids = self.load(name)
-        counts = ids.value_counts()
-        if len(counts) < len(ids):
-            repeated = counts.field("values")[int(counts.field("counts").to_numpy().argmax())]
-            raise InvalidInput(
-                field,
-                f"the id {quoted(str(repeated.as_py()))} is repeated in column {quoted(name)}; "
-                "give each row an id of its own",
-            )
-        return ids
 
 
 def column_of_matrix(matrix: NDArray[Any], place: int, info: ColumnInfo) -> Any:
@@ -276,38 +264,37 @@ def column_of_matrix(matrix: NDArray[Any], place: int, info: ColumnInfo) -> Any:
 
 
 def frame_of_arrays(
-    arrays: Mapping[str, ArrayInfo],
-    load: Loader,
-    names: Sequence[str] | None = None,
-    label: str = "y",
+    x: Cells | None, y: Cells | None = None, names: Sequence[str] | None = None, label: str = "y"
 ) -> Frame:
     """A matrix `x`, whose columns may have `names`, and any labels `y`, seen as a table."""
-    rows = next(iter(arrays.values())).shape[0]
-    width = arrays["x"].shape[1] if "x" in arrays else 0
+    width = x.shape[1] if x else 0
     named = names is not None and len(names) == width
     # Without names, the columns are numbered as in the file, which had the labels among them.
     numbers = [str(place) for place in range(width + 1) if str(place) != label][:width]
     *features, label = distinct_names([*(names if names and named else numbers), label])
     columns = {name: ColumnInfo(name=name, type="number") for name in features}
-    if y := arrays.get("y"):
-        kind: ColumnType = "integer" if y.integral else "number"
+    if y:
+        kind: ColumnType = "integer" if y.info.integral else "number"
         text = ColumnInfo(name=label, type="text", not_numbers="holds text")
-        columns[label] = text if y.dtype == "text" else ColumnInfo(name=label, type=kind)
+        columns[label] = text if y.info.dtype == "text" else ColumnInfo(name=label, type=kind)
 
     def labels(_: str) -> Any:
         import pyarrow as pa
 
-        return pa.array(load("y"))
+        return pa.array(y and y.values)
 
-    frame = Frame(columns, rows, labels, named, label if y else None)
-    return frame.with_arrays(arrays, load, features)
+    rows = next(each for each in (x, y) if each).shape[0]
+    frame = Frame(columns, rows, labels, named, label if y else "")
+    return frame.within(x, features) if x else frame
 
 
 def refuse(field: str, faults: Sequence[str], cure: str) -> None:
     """Raise one error that names every fault, if there is any."""
     if faults:
-        more = [f"and {len(faults) - _MOST_LISTED:,} more"] if len(faults) > _MOST_LISTED else []
-        raise InvalidInput(field, "; ".join([*faults[:_MOST_LISTED], *more, cure]))
+        more = [f"and {len(faults) - _MAX_LISTED:,} more"] if len(faults) > _MAX_LISTED else []
+        is_gap = re.search(r"(first in|not finite in) row \d+$", faults[0])
+        message = "; ".join([*faults[:_MAX_LISTED], *more, cure])
+        raise InvalidInput(field, message, code="missing_values" if is_gap else "wrong_type")
 
 
 def _numbers(cells: Any, info: ColumnInfo) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from genbound.bounds.premises.held_out import is_padding, scored_rows
 from genbound.data.arrays import Array, Labels, Matrix, Vector
 from genbound.data.classes import Classes
 from genbound.data.frames import quoted
-from genbound.data.roles import most_probable
+from genbound.data.probabilities import most_probable
 from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats, Indices
@@ -71,7 +71,7 @@ class Columns:
             for field, (name, kind) in roles.items()
             if field in ("prediction", "baseline") and kind is Labels and self.type(field) == "list"
         }
-        self.arrays = table.take_all({**roles, **probabilities})
+        self.arrays = table.take_all({**roles, **probabilities}, shared=("group", "cluster"))
         self._coded: dict[str, tuple[NDArray[Any], Indices]] = {}
 
     @cached_property
@@ -100,7 +100,7 @@ class Columns:
         if field not in self._coded:
             array = self.arrays[field]
             if isinstance(array, Matrix):
-                array = Labels(most_probable(array, Labels(self.categories("label")[0]), field))
+                array = Labels(most_probable(array, self.categories("label")[0], field))
             found, codes = self._labels if field == "label" else array.categories()
             if self.kept is not None:
                 used, codes = np.unique(codes[self.kept], return_inverse=True)

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse, load_npz
 
 from genbound.data.array_info import MOST_AXES
-from genbound.data.choices import NAME_PATTERN
 from genbound.data.frames import quoted
 from genbound.data.reading import Reading
+from genbound.data.references import NAME_PATTERN
 from genbound.errors import InvalidInput
 from genbound.files.source import Source
 from genbound.files.text import Text

@@ -170,7 +170,7 @@ def table_upload(
     elif frame.label is not None:
         if frame.columns[frame.label].type == "text":
             # numpy makes each label as wide as the longest.
-            longest = pc.max(pc.utf8_length(frame.held(frame.label).dictionary)).as_py()
+            longest = pc.max(pc.utf8_length(frame.raw_column(frame.label).dictionary)).as_py()
             limits.check_arrays(size + 4 * longest * frame.rows)
         arrays["y"] = frame.labels(frame.label)
     columns = (frame.feature_names(features) or [])[:_MOST_REPORTED] or None
@@ -211,7 +211,7 @@ def _frame(
     return Frame(
         columns={name: infos[name] for name in names.values()},
         rows=len(cells.matrix) or len(next(iter(arrays.values()))),
-        held=arrays.__getitem__,
+        raw_column=arrays.__getitem__,
         named=roles.columns.names is not None,
         label=None if roles.label is None else names[roles.label],
     )

@@ -65,7 +65,9 @@ def read_delimited(text: Text, options: ReadOptions, limits: ReadLimits) -> Uplo
     }
     upload = table_upload(cells, roles, options, limits, reading)
     assert upload.frame is not None
-    words = {n: upload.frame.held(n) for n, c in upload.frame.columns.items() if c.type == "text"}
+    words = {
+        n: upload.frame.raw_column(n) for n, c in upload.frame.columns.items() if c.type == "text"
+    }
     rows = {first_with(column, name) for name, column in words.items()}
     if header.names and len(words) == len(roles.stored) and len(rows) == 1 and -1 not in rows:
         raise InvalidInput("file", f"row {cells.row_number(*rows)} repeats the header; remove it")

@@ -2,14 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from genbound.data.array_info import ArrayInfo, Values, describe, parts_of
+from genbound.data.array_info import Values, parts_of
 from genbound.data.column_info import ColumnInfo
 from genbound.data.frames import Frame
 from genbound.data.reading import Reading
@@ -183,17 +183,6 @@ class Upload:
     @property
     def rows(self) -> int | None:
         return None if self.frame is None else self.frame.rows
-
-    def described(self) -> tuple[dict[str, ArrayInfo], Callable[[str], Values], Frame | None]:
-        """What a request's reference binds to: the arrays' facts, their loader, and the table."""
-        infos = {name: describe(values) for name, values in self.arrays.items()}
-        load, frame = self.arrays.__getitem__, self.frame
-        if frame is not None:
-            if "x" in infos:
-                names = frame.feature_names(self.features)
-                infos["x"] = infos["x"].model_copy(update={"columns": names})
-            frame = frame.with_arrays(infos, load, self.features)
-        return infos, load, frame
 
     @property
     def size(self) -> int:

@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from genbound.data.binding import with_values
 from genbound.data.builtin_data import find_builtin
-from genbound.data.roles import PAIRED
+from genbound.data.contents import Contents
+from genbound.data.data_field import replace_sources, with_values
+from genbound.data.needs import Parameters, SameRowsAs, needs_of
 from genbound.errors import NotFound
 from genbound.operations.operation import (
     BoundOperation,
@@ -115,7 +116,9 @@ def in_order(family: Family) -> list[Operation[Any]]:
 def describe(family: Family, name: str) -> CatalogueEntry:
     """All that a caller needs to know of an operation, as the service lists it."""
     operation: Operation[Any] = _find(family, name)
-    schema, main = operation.request.model_json_schema(), operation.main_fields
+    request: Any = operation.request
+    schema, main = request.model_json_schema(), operation.main_fields
+    needs = needs_of(request)
     # An entry takes the declaration's fields of the same name.
     entry = vars(operation) | {
         "schema": schema,
@@ -123,7 +126,9 @@ def describe(family: Family, name: str) -> CatalogueEntry:
         "topic_rank": list(TOPICS).index(operation.topic),
         "main_fields": main,
         "advanced_fields": [field for field in schema["properties"] if field not in main],
-        "paired_fields": [pair for pair in PAIRED if schema["properties"].keys() >= set(pair)],
+        "paired_fields": [
+            pair for pair in needs.pairs(SameRowsAs) if not needs.of(pair[0], Parameters)
+        ],
     }
     if isinstance(operation, BoundOperation):
         entry["sweep_example"] = operation.sweep_example
@@ -143,27 +148,36 @@ class FilesByPath:
     def __init__(self, options: "ReadOptions | None" = None) -> None:
         self.paths: dict[str, Path] = {}
         self._options = options
-        self._contents: dict[str, tuple[Any, ...]] = {}
+        self._contents: dict[str, Contents] = {}
 
-    def with_ids(self, value: Any, field: str = "") -> Any:
+    def with_ids(self, value: Any) -> Any:
         """The request, with a reference in place of each path."""
-        if isinstance(value, dict):
-            return {name: self.with_ids(child, name) for name, child in value.items()}
-        if not isinstance(value, PathLike):
+        if isinstance(value, PathLike):
+            return {"dataset": self._id_of(value)}
+        if not isinstance(value, dict):
             return value
-        path = Path(value).expanduser()
+        if "dataset" in value:
+            return replace_sources(value, self._id_of)
+        return {name: self.with_ids(child) for name, child in value.items()}
+
+    def _id_of(self, source: Any) -> Any:
+        if not isinstance(source, PathLike):
+            return source
+        path = Path(source).expanduser()
         known = (id for id, other in self.paths.items() if other.samefile(path))
         id = next(known, f"file-{len(self.paths) + 1}")
         self.paths[id] = path
-        return id if field in ("dataset", "join") else {"dataset": id}
+        return id
 
-    def find(self, id: str) -> tuple[Any, ...]:
+    def find(self, id: str) -> Contents:
+        """What a file holds. It is read once."""
         if id not in self.paths:
             return find_builtin(id)
         if id not in self._contents:
             from genbound.files import read
 
-            self._contents[id] = read(self.paths[id], options=self._options).described()
+            path = self.paths[id]
+            self._contents[id] = Contents.of(read(path, options=self._options), path.name)
         return self._contents[id]
 
 

@@ -10,9 +10,10 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.data.binding import array_fields, bind, check_fields
 from genbound.data.builtin_data import find_builtin
-from genbound.data.referable import BY_CONTENT
+from genbound.data.contents import Finder
+from genbound.data.data_field import BY_CONTENT, data_fields
+from genbound.data.resolving import check_fields, resolve
 from genbound.fields import Model
 from genbound.operations.formula import BoundRequest, BoundValues
 from genbound.operations.resources import Form, Topic
@@ -172,7 +173,7 @@ class Experiment(Operation[RequestT], Generic[RequestT, ResultT]):
     keep: bool = False
 
     def verify(self, request: RequestT) -> None:
-        """Refuse a request, whose references are bound, that cannot be run."""
+        """Refuse a request, whose references are resolved, that cannot be run."""
         check_fields(request)
         self.check(request)
 
@@ -186,10 +187,9 @@ class Experiment(Operation[RequestT], Generic[RequestT, ResultT]):
         self,
         fields: Mapping[str, Any],
         progress: Progress = no_progress,
-        find: Callable[[str], tuple[Any, ...]] = find_builtin,
+        find: Finder = find_builtin,
     ) -> ResultT:
-        request = self.request.parse(fields)
-        bind(request, find)
+        request = resolve(self.request.parse(fields), find)
         self.verify(request)
         return with_dropped_rows(request, self.run(request, progress))
 
@@ -198,7 +198,7 @@ def with_dropped_rows(request: Model, result: ResultT) -> ResultT:
     """The result, whose summary says how many rows `missing: "drop"` left out."""
     sentences = [
         f"Left out of training: {data.dropped_rows:,} of the rows of `{field}`, for missing cells."
-        for field, data in array_fields(request)
-        if data.dropped_rows
+        for field, data in data_fields(request)
+        if getattr(data, "dropped_rows", 0)
     ]
     return result.model_copy(update={"summary": " ".join([result.summary, *sentences])})

@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from genbound.data.arrays import Labels, Matrix
-from genbound.data.choices import Missing
 from genbound.data.classes import Label, labelled
 from genbound.data.datasets import Dataset
+from genbound.data.needs import MayDropRows
+from genbound.data.references import Missing
 from genbound.fields import Model, Real
 from genbound.operations.catalogue import bound
 from genbound.operations.operation import Cost, Experiment, Part, Progress, Sharded, stage
@@ -33,7 +34,9 @@ _AS_SET = AfterValidator(lambda values: sorted(set(values)))
 class MarginStudyRequest(Schedule):
     """Labelled samples, and the dictionary sizes and penalties to train with."""
 
-    train: Dataset = Field(description="Labelled samples: `x`, one a row, and `y`. All are used.")
+    train: Annotated[Dataset, MayDropRows()] = Field(
+        description="Labelled samples: `x`, one a row, and `y`. All are used."
+    )
     positive_label: Label = Field(4, description="Tell this label from all the others.")
     atoms: Annotated[list[Atoms], _GRID, _AS_SET] = Field(
         [50, 100, 200, 400], description="The sizes of dictionary to train."

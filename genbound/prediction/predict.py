@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from genbound.data.arrays import Array, Labels, Matrix
 from genbound.data.datasets import Dataset
+from genbound.data.needs import Parameters, SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Model
 from genbound.numerics.monte_carlo import trial_shards
@@ -19,9 +21,15 @@ from genbound.sparse.training.targets import check_comparable, describe_error, e
 
 
 class PredictRequest(Model):
-    model: Dataset = Field(description="The `model` that `self-certify` or `sparse-train` gave.")
-    samples: Matrix = Field(description="The samples, one a row. The model preprocesses them.")
-    labels: Labels | None = Field(None, description="The true labels, to measure the error.")
+    model: Annotated[Dataset, Parameters()] = Field(
+        description="The `model` that `self-certify` or `sparse-train` gave."
+    )
+    samples: Annotated[Matrix, SameColumnsAs("model")] = Field(
+        description="The samples, one a row. The model preprocesses them."
+    )
+    labels: Annotated[Labels | None, SameRowsAs("samples")] = Field(
+        None, description="The true labels, to measure the error."
+    )
 
 
 class PredictResult(Result):

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field, StrictBool
 
 from genbound.bounds.premises.verdicts import summarize
-from genbound.data.arrays import Ranking, Sample, Vector
+from genbound.data.arrays import GroupScores, Ranking, Vector
+from genbound.data.needs import SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Delta, Model, Seed
 from genbound.numerics.notation import Floats
@@ -44,16 +45,16 @@ _FORMS = [
 class MembershipAuditRequest(Model):
     """An attack's scores for rows that a model was trained on, and for others."""
 
-    member_scores: Sample | None = Field(
+    member_scores: GroupScores | None = Field(
         None, description="The score, such as the loss, of each example that was trained on."
     )
-    nonmember_scores: Sample | None = Field(
+    nonmember_scores: GroupScores | None = Field(
         None, description="The same score for like examples that were held out."
     )
     scores: Ranking | None = Field(
         None, description="The scores, such as losses, of members and non-members together."
     )
-    is_member: Vector | None = Field(
+    is_member: Annotated[Vector | None, SameRowsAs("scores")] = Field(
         None, description="For each of `scores`: 1 or true if it was trained on, else 0 or false."
     )
     higher_is_member: StrictBool = Field(

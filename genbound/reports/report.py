@@ -18,7 +18,7 @@ from genbound.results import Bound, Plot, Result
 
 _LONGEST_SETTING = 400
 # The parts of a reference that name a file.
-_FILES = ("dataset", "join")
+_FILES = ("dataset", "join", "stack", "filenames")
 
 
 class Source(NamedTuple):
@@ -82,8 +82,9 @@ class Report:
             return Source(f"{len(value):,} rows in the request", f"SHA-256 of their JSON: {digest}")
         dataset = value["dataset"]
         source = self.sources.get(dataset) or Source("a stored data set", f"data set {dataset}")
+        name = next(iter(value.get("filenames") or ()), "") or source.name
         parts = (f"{name} {_text(value[name])}" for name in value if name not in _FILES)
-        return source._replace(name=", ".join([source.name, *parts]))
+        return source._replace(name=", ".join([name, *parts]))
 
     def _origin(self) -> Iterator[tuple[str, str]]:
         if self.operation:
@@ -108,8 +109,14 @@ def _fields(request: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from _fields(value, f"{prefix}{name}.")
         elif value not in (None, []):
             yield prefix + name, value
-            if isinstance(value, Mapping) and value.get("join"):
-                yield f"{prefix}{name}.join", {"dataset": value["join"]}
+            if isinstance(value, Mapping):
+                others = {"join": value["join"]} if value.get("join") else {}
+                others |= {
+                    f"stack.{place}": id for place, id in enumerate(value.get("stack") or ())
+                }
+                for place, (path, id) in enumerate(others.items(), 1):
+                    names = (value.get("filenames") or [])[place:]
+                    yield f"{prefix}{name}.{path}", {"dataset": id, "filenames": names}
 
 
 def _is_data(value: Any) -> bool:

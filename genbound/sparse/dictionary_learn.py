@@ -7,15 +7,16 @@ import numpy as np
 from pydantic import Field, StrictBool
 
 from genbound.data.arrays import Array, Matrix
-from genbound.data.choices import Missing
 from genbound.data.datasets import Dataset
+from genbound.data.needs import MayDropRows, Parameters, SameColumnsAs
+from genbound.data.references import Missing
 from genbound.fields import Count, Model, Seed
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Cost, Experiment, Progress, stage
 from genbound.results import Plot, Result, Series
 from genbound.sparse.cost import MAX_GRAM_ATOMS, Workload, typical_norm
 from genbound.sparse.mode import ModeFields, check_sample_norm, describe_zero_codes
-from genbound.sparse.model import Mask, MaskableMatrix, SparseModel, check_dimension, check_mask
+from genbound.sparse.model import Mask, SparseModel, check_dimension, check_mask
 from genbound.sparse.training.settings import check_initial, check_learnable
 
 _CURVE_POINTS = 200
@@ -24,7 +25,7 @@ _CURVE_POINTS = 200
 class DictionaryLearnRequest(ModeFields):
     """Samples to learn atoms from, and the mode of their codes."""
 
-    samples: MaskableMatrix = Field(description="The samples, one a row.")
+    samples: Annotated[Matrix, MayDropRows()] = Field(description="The samples, one a row.")
     atoms: Annotated[Count, Field(le=MAX_GRAM_ATOMS)] = Field(description="How many to learn.")
     positive_atoms: StrictBool = Field(False, description="Allow no negative entry in an atom.")
     mask: Mask = None
@@ -32,8 +33,12 @@ class DictionaryLearnRequest(ModeFields):
     normalize: StrictBool = Field(False, description="Scale every sample to unit norm.")
     steps: Annotated[Count, Field(le=10**6)] = Field(200, description="Batches to learn from.")
     batch_size: Count = Field(512, description="The most samples in a batch.")
-    initial: Matrix | None = Field(None, description="Atoms to start from; else random samples.")
-    held_out: Matrix | None = Field(None, description="Samples to score but not to learn from.")
+    initial: Annotated[Matrix | None, SameColumnsAs("samples"), Parameters()] = Field(
+        None, description="Atoms to start from; else random samples."
+    )
+    held_out: Annotated[Matrix | None, SameColumnsAs("samples")] = Field(
+        None, description="Samples to score but not to learn from."
+    )
     seed: Seed = 0
 
 

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from genbound.data.array_info import plain, refuse_masked
 from genbound.data.arrays import Array
-from genbound.data.choices import Wanted, with_columns_of, with_mask
+from genbound.data.matching import ExpectedColumns, with_columns_of, with_mask
 from genbound.errors import InvalidInput, as_invalid_input
 from genbound.numerics.notation import Floats
 from genbound.sparse.mode import Mode
@@ -59,7 +59,7 @@ class _SparseEstimator(BaseEstimator):  # type: ignore[misc]
     def _validate(self, X: Any, *y: Any, **options: Any) -> Any:
         X, *labels = (_unwrapped(each, field) for field, each in zip("Xy", (X, *y), strict=False))
         if options.get("reset") is False:
-            X = with_columns_of(X, Wanted(self._columns() or [], "fit"), "X")
+            X = with_columns_of(X, ExpectedColumns(self._columns() or [], "fit"), "X")
         return validate_data(self, X, *labels, accept_sparse="csr", **options)
 
     def _columns(self) -> list[str] | None:
@@ -141,7 +141,7 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
 
     def _validate_masked(self, X: Any, mask: Any, reset: bool) -> tuple[Any, Any]:
         known = None if reset else self._columns()
-        X, mask = with_mask(X, mask, Wanted(known or [], "fit"), "X")
+        X, mask = with_mask(X, mask, ExpectedColumns(known or [], "fit"), "X")
         return self._validate(X, reset=reset, ensure_all_finite=mask is None), mask
 
     def _encode(self, X: Any, mask: Any) -> Encoding:
@@ -166,7 +166,9 @@ class SparseEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEs
             dictionary = self._learner.dictionary
         else:
             atoms = _unwrapped(self.dictionary, "dictionary")
-            atoms = with_columns_of(atoms, Wanted(self._columns() or [], "X", False), "dictionary")
+            atoms = with_columns_of(
+                atoms, ExpectedColumns(self._columns() or [], "X", False), "dictionary"
+            )
             dictionary = check_array(atoms, dtype=np.float64, order="C", copy=True)
             check_dimension(samples, dictionary.shape[1], "X")
             mode.check_atoms(len(dictionary))

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, PlainValidator, StrictBool
 
 from genbound.data.arrays import Vector
+from genbound.data.needs import SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Model, NonNegative
 from genbound.operations.formula import Check, Premise
@@ -173,9 +174,9 @@ def check_sample_norm(norm: float, row: int | None, field: str = "samples") -> N
         )
 
 
-def _number_or_vector(value: Any) -> float | Vector:
+def _number_or_vector(value: Any) -> Any:
     if not np.isscalar(value):
-        return Vector.of(value)
+        return Vector.parse(value)
     if not (_is_number(value) and math.isfinite(value)):  # type: ignore[arg-type]
         message = "give a finite number, without quotes, or a list with one for each atom"
         raise InvalidInput("", message, code="wrong_type")
@@ -188,7 +189,10 @@ _Penalty = NonNegative | Vector
 class ModeFields(Model):
     """The fields of a request that choose a mode."""
 
-    l1: Annotated[_Penalty, PlainValidator(_number_or_vector, _Penalty)] | None = Field(
+    l1: (
+        Annotated[_Penalty, PlainValidator(_number_or_vector, _Penalty), SameRowsAs("dictionary")]
+        | None
+    ) = Field(
         None,
         description="λ in ½‖x − zD‖² + λ‖z‖₁ + ½·l2·‖z‖²: one number, or one for each atom.",
     )

@@ -12,6 +12,7 @@ from pydantic import Field, StrictBool
 
 from genbound.data.arrays import Array, Labels, Matrix, Vector
 from genbound.data.datasets import Dataset
+from genbound.data.needs import MaskOf, Parameters, SameColumnsAs
 from genbound.errors import FaultCode, InvalidInput
 from genbound.numerics.notation import Floats
 from genbound.operations.formula import Check
@@ -296,26 +297,17 @@ def check_dimension(rows: Array, dimension: int, field: str) -> None:
         )
 
 
-class MaskableMatrix(Matrix):
-    """A matrix that may hold NaN, for a mask to hide. Its request calls `check_mask`."""
-
-    def check(self, field: str) -> None:
-        self.choose(field)
-        if self.info.finite or len(self.shape) != 2:
-            super().check(field)
-
-
 Mask = Annotated[
     Matrix | None,
+    MaskOf("samples"),
+    Parameters(),
     Field(description="True where an entry of `samples` is observed. The others may be NaN."),
 ]
 
 
-def check_mask(mask: Matrix | None, samples: MaskableMatrix) -> None:
-    """Refuse a mask that does not fit the samples, and NaN if there is no mask."""
+def check_mask(mask: Matrix | None, samples: Matrix) -> None:
+    """Refuse a mask that does not fit the samples."""
     if mask is None:
-        if not samples.info.finite:
-            raise InvalidInput("samples", f"holds {NOT_FINITE}", code="missing_values")
         return
     if mask.shape != samples.shape:
         raise InvalidInput(
@@ -334,15 +326,19 @@ def check_mask(mask: Matrix | None, samples: MaskableMatrix) -> None:
 class CodingRequest(ModeFields):
     """Samples, and what encodes them: `dictionary` with a mode, or a trained `model`."""
 
-    samples: MaskableMatrix = Field(description="The samples, one a row.")
-    dictionary: Matrix | None = Field(None, description="The atoms, one a row.")
+    samples: Annotated[Matrix, SameColumnsAs("model", "dictionary")] = Field(
+        description="The samples, one a row."
+    )
+    dictionary: Annotated[Matrix | None, Parameters()] = Field(
+        None, description="The atoms, one a row."
+    )
     mask: Mask = None
     normalize: StrictBool = Field(
         False,
         description="Scale every sample to unit norm, and shorten to unit norm every atom that is "
         "longer. A `model` applies its own preprocessing instead.",
     )
-    model: Dataset | None = Field(
+    model: Annotated[Dataset | None, Parameters()] = Field(
         None, description="A trained model, in place of `dictionary`, the mode and `normalize`."
     )
 

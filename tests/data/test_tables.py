@@ -1,41 +1,43 @@
 """Tables and their columns as fields of a request, in the library."""
 
+from typing import Annotated
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 
-from genbound.data.arrays import Array, Labels, Matrix, Sample, Vector
-from genbound.data.binding import bind, check_fields
-from genbound.data.builtin_data import find_builtin
-from genbound.data.choices import Missing
+from genbound.data.arrays import Array, GroupScores, Labels, Matrix, Vector
+from genbound.data.data_field import BY_CONTENT
 from genbound.data.datasets import Dataset
-from genbound.data.referable import BY_CONTENT
+from genbound.data.needs import MayDropRows, Parameters, ProbabilitiesOf, SameColumnsAs, SameRowsAs
+from genbound.data.references import Missing
+from genbound.data.resolving import check_fields, resolve
 from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.fields import Model
+from tests.refusals import refused
 
 
 class Request(Model):
     table: Table | None = None
-    predictions: Labels | None = None
-    labels: Labels | None = None
+    predictions: Annotated[Labels | None, ProbabilitiesOf("labels", "classes")] = None
+    labels: Annotated[Labels | None, SameRowsAs("predictions", "features")] = None
     losses: Vector | None = None
-    member_scores: Sample | None = None
-    train: Dataset | None = None
-    test: Dataset | None = None
-    model: Dataset | None = None
-    samples: Matrix | None = None
-    dictionary: Matrix | None = None
-    weights: Array | None = None
-    features: Matrix | None = None
+    member_scores: GroupScores | None = None
+    train: Annotated[Dataset | None, MayDropRows(), SameColumnsAs("weights")] = None
+    test: Annotated[Dataset | None, SameColumnsAs("weights", "train")] = None
+    model: Annotated[Dataset | None, Parameters()] = None
+    samples: Annotated[Matrix | None, SameColumnsAs("model", "dictionary")] = None
+    dictionary: Annotated[Matrix | None, Parameters()] = None
+    weights: Annotated[Array | None, Parameters(reusable=False)] = None
+    features: Annotated[Matrix | None, SameColumnsAs("weights")] = None
     missing: Missing = "refuse"
 
 
 def prepared(**fields):
-    request = Request.parse(fields)
-    bind(request, find_builtin)
+    request = resolve(Request.parse(fields))
     check_fields(request)
     return request
 
@@ -148,7 +150,8 @@ def test_two_tables_are_joined_on_their_ids():
     labels, guesses = {"dataset": FRAME, "column": "kind"}, {"dataset": GUESSES, "column": "guess"}
     request = prepared(predictions=guesses | {"on": "id"}, labels=labels)
     assert values(request.labels) == ["dog", "dog", "cat"]
-    assert 'give `"on": "id"`' in refusal(predictions=guesses, labels=labels)
+    with refused("ambiguous", "predictions.on", "'id'"):
+        prepared(predictions=guesses, labels=labels)
     twice = {"dataset": GUESSES.assign(id=5), "column": "guess", "on": "id"}
     assert "predictions.on: the id '5' is repeated" in refusal(predictions=twice, labels=labels)
     table = prepared(table={"dataset": FRAME, "join": GUESSES, "on": "id"}).table
@@ -210,7 +213,8 @@ def test_probabilities_whose_classes_are_in_doubt_are_refused():
     given = {"dataset": scores, "columns": list(scores)}
     assert "do not name the classes" in refusal(predictions=given, labels=["a", "b"])
     assert "whole numbers" in refusal(predictions=[[3, 1], [0, 2]], labels=[0, 1])
-    assert "2 columns for 1 classes" in refusal(predictions=scores.to_numpy(), labels=[5, 5])
+    with refused("mismatch", "predictions"):
+        prepared(predictions=scores.to_numpy(), labels=[5, 5])
 
 
 def test_one_array_cannot_play_two_roles():

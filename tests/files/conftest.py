@@ -1,14 +1,16 @@
 import pytest
 
 from genbound.data.arrays import Matrix
-from genbound.data.datasets import Dataset
+from genbound.data.choosing import Choice, usual_label
+from genbound.data.contents import Contents
 from genbound.errors import InvalidInput
 from genbound.files import ReadLimits, ReadOptions, read
 
 
 def use(upload):
     if upload.frame is not None:
-        (Dataset if upload.frame.label else Matrix).of(upload).choose("train")
+        frame = Contents.of(upload).frame
+        Choice(frame, field="train").features(Matrix, label=usual_label(frame))
 
 
 @pytest.fixture(scope="session")

@@ -44,9 +44,12 @@ def test_upload_submit_poll_download_and_hit_the_cache(service):
     assert download(service, job["result"]["codes"], "json").json() == codes.toarray().tolist()
 
     inline = {"l2": 0, "l1": 0.1, "dictionary": dictionary.tolist(), "samples": samples.tolist()}
-    for same in (fields | {"l1": 0.1}, inline):
+    # A job names the file that it read, so only a reference without a name is as the values are.
+    unnamed = {name: reference | {"filenames": [""]} for name, reference in fields.items()}
+    nameless = service.submit("sparse-encode", unnamed | {"l1": 0.1}, wait=60)
+    for same, first in [(fields | {"l1": 0.1, "l2": 0}, job), (inline, nameless)]:
         again = service.http.post("/v1/experiments/sparse-encode", json=same)
-        assert (again.status_code, again.json()) == (200, job | {"cached": True})
+        assert (again.status_code, again.json()) == (200, first | {"cached": True})
 
 
 def test_a_large_inline_request_runs_and_its_result_feeds_the_next_job(service):

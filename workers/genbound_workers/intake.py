@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from genbound.data.arrays import Array
-from genbound.data.binding import array_fields, bind, data_fields, references
+from genbound.data.data_field import data_fields
 from genbound.data.datasets import Dataset
+from genbound.data.resolving import dataset_ids, resolve
 from genbound.data.tables import Table
 from genbound.errors import InvalidInput, TooLarge
 from genbound.fields import Model
@@ -38,7 +39,7 @@ class Submission:
 
     @property
     def inputs(self) -> list[str]:
-        return sorted({dataset for _, dataset, _ in references(self.request)})
+        return dataset_ids(self.request)
 
 
 def prepare(store: Store, limits: Settings, owner: str, name: str, fields: Any) -> Submission:
@@ -46,15 +47,15 @@ def prepare(store: Store, limits: Settings, owner: str, name: str, fields: Any) 
     request = operation.request.parse(fields)
     if sum(8 * math.prod(array.shape) for array in _inline(request)) > limits.max_array_bytes:
         raise TooLarge(f"the request's arrays pass the limit of {limits.max_array_bytes:,} bytes")
-    bind(request, store.datasets(owner).find)
+    request = resolve(request, store.datasets(owner).find)
     operation.verify(request)
     _check_cost(operation.cost(request), limits)
     return Submission(owner, operation.key(owner, request), operation, request)
 
 
 def _inline(request: Model) -> Iterator[Array]:
-    for _, holder in array_fields(request):
-        if holder.reference is None:
+    for _, holder in data_fields(request):
+        if holder.reference is None and not isinstance(holder, Table):
             arrays = holder.values() if isinstance(holder, Dataset) else [holder]
             yield from (array for array in arrays if array.reference is None)
 
@@ -93,17 +94,16 @@ def accept(store: Store, limits: Settings, submission: Submission) -> tuple[Snap
             store.usage.reserve(owner, size_of(large), limits.max_storage_bytes)
             # In case this process dies before the job is accepted.
             jobs.index.schedule(time.time() + GRACE_SECONDS, "job", job)
-        for array in large:
-            store.datasets(owner).save_with_job(job, array)
+        stored = store.datasets(owner).save_with_job(job, request, large)
         return Record(
             operation.name,
             operation.version,
             time.time_ns() // 1000,
             shards=shards if shards > 1 else 0,
-            inputs=submission.inputs,
+            inputs=dataset_ids(stored),
             max_core_seconds=limits.max_core_seconds,
             max_storage_bytes=limits.max_storage_bytes,
-            request=request.model_dump_json(exclude_unset=True, by_alias=True).encode(),
+            request=stored.model_dump_json(exclude_unset=True, by_alias=True).encode(),
         )
 
     return jobs.accept(job, save_request)

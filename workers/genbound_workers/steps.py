@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from genbound.data.binding import array_fields, bind
+from genbound.data.data_field import data_fields
+from genbound.data.resolving import dataset_ids, resolve
 from genbound.errors import Conflict, Crashed, Damaged, TooLarge, Unavailable
 from genbound.fields import Model
 from genbound.operations.catalogue import find_experiment
@@ -79,8 +80,8 @@ class _Job:
                 f"the job was accepted for version {record.version} of the experiment, but the "
                 f"worker has version {self.operation.version}; upgrade it and submit again"
             )
-        self._request = self.operation.request.parse(orjson.loads(record.request))
-        bind(self._request, store.datasets(run.owner).find)
+        request = self.operation.request.parse(orjson.loads(record.request))
+        self._request = resolve(request, store.datasets(run.owner).find)
         # A job from before an upgrade is checked and computed afresh: its shards may not fit.
         self._is_outdated = record.version < self.operation.version
         if self._is_outdated:
@@ -166,10 +167,11 @@ class _Job:
 
     def _save(self, result: Result) -> Record | None:
         owner, job = self._run.owner, self._run.job
-        jobs, holders = self._store.jobs(owner), [holder for _, holder in array_fields(result)]
+        jobs, holders = self._store.jobs(owner), [holder for _, holder in data_fields(result)]
         if holders:
             self._reserve(size_of(holders))
-        saved = {self._store.datasets(owner).save_with_job(job, holder) for holder in holders}
+        result = self._store.datasets(owner).save_with_job(job, result, holders)
+        saved = dataset_ids(result)
         files = self._store.blobs.files(jobs.folder(job)) if saved else {}
         plots = result.plots()
         record = replace(

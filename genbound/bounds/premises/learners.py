@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from genbound.bounds.premises.copies import Repeats, Rows
 from genbound.data.array_info import is_sparse, plain
 from genbound.data.arrays import Array, Labels
+from genbound.data.resolving import resolve_array
 from genbound.errors import InvalidInput, as_invalid_input
 
 
@@ -112,9 +113,7 @@ def row_count(x: Any) -> int:
 
 def read_labels(y: Any) -> Labels:
     """The argument `y` as checked labels."""
-    with as_invalid_input("y"):
-        labels = Labels.of(y)
-    labels.choose("y")
+    labels: Labels = resolve_array(Labels, y, "y")
     labels.check("y")
     return labels
 

@@ -11,6 +11,7 @@ from genbound.bounds.premises.verdicts import AuditResult, NumberOrArray, check_
 from genbound.bounds.theory.inputs import LossBound
 from genbound.data.arrays import Array, Labels, Matrix, Vector
 from genbound.data.classes import check_same_kind
+from genbound.data.needs import Parameters, ProbabilitiesOf, SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model
 from genbound.operations.operation import Cost
@@ -43,18 +44,24 @@ class CertifyRequest(Model):
         description="If true, a loss that is neither 0 nor `loss_bound` is refused. The limit does "
         "not depend on it.",
     )
-    predictions: Labels | None = Field(None, description="The class predicted for each example.")
-    labels: Labels | None = Field(
+    predictions: Annotated[Labels | None, ProbabilitiesOf("labels", "classes")] = Field(
+        None, description="The class predicted for each example."
+    )
+    labels: Annotated[Labels | None, SameRowsAs("predictions", "features")] = Field(
         None, description="The true classes: held out for `predictions`, trained on for `features`."
     )
-    weights: Array | None = Field(
+    weights: Annotated[Array | None, Parameters(reusable=False)] = Field(
         None,
         description="Classes × features, as in scikit-learn and PyTorch. For two classes, one row "
         "or a list will do, positive for the second class.",
     )
-    intercept: NumberOrArray | None = Field(None, description="One for each row of `weights`.")
-    features: Matrix | None = Field(None, description="The linear layer's training inputs.")
-    classes: Labels | None = Field(
+    intercept: Annotated[
+        NumberOrArray | None, SameRowsAs("weights"), Parameters(reusable=False)
+    ] = Field(None, description="One for each row of `weights`.")
+    features: Annotated[Matrix | None, SameColumnsAs("weights", "prior")] = Field(
+        None, description="The linear layer's training inputs."
+    )
+    classes: Annotated[Labels | None, SameRowsAs("weights"), Parameters()] = Field(
         None, description="The classes in the order of `weights`; by default the sorted labels."
     )
     features_learned: StrictBool | None = Field(
@@ -63,12 +70,16 @@ class CertifyRequest(Model):
         "the features, as when the whole network was trained on them. There is then no "
         "certificate.",
     )
-    prior: Array | None = Field(
+    prior: Annotated[
+        Array | None, SameColumnsAs("weights"), SameRowsAs("weights"), Parameters(reusable=False)
+    ] = Field(
         None,
         description="The weights that fine-tuning started from, which never saw these rows. The "
         "certificate then pays only for how far `weights` turned away from them.",
     )
-    prior_intercept: NumberOrArray | None = Field(None, description="The prior's; 0 by default.")
+    prior_intercept: Annotated[NumberOrArray | None, SameRowsAs("weights"), Parameters()] = Field(
+        None, description="The prior's; 0 by default."
+    )
     natural_repeats: NaturalRepeats = False
     ignore_padding: IgnorePadding = None
     candidates: Count = Field(1, description="How many models were compared on these examples.")

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from genbound.data.choices import Missing
 from genbound.data.classes import Label, class_counts, labelled
 from genbound.data.datasets import Dataset
+from genbound.data.needs import MayDropRows
+from genbound.data.references import Missing
 from genbound.errors import InvalidInput
 from genbound.evaluation.pick_to_learn.schema import PickingResult, PickingSettings, refuse_padding
 from genbound.fields import Count, Real
@@ -26,7 +27,9 @@ _MANY_COLUMNS = 64
 class SelfCertifyRequest(PickingSettings):
     """Labelled rows, all of which serve both to train a classifier and to certify it."""
 
-    train: Dataset = Field(description="Labelled rows: `x`, one a row, and `y`. None is held out.")
+    train: Annotated[Dataset, MayDropRows()] = Field(
+        description="Labelled rows: `x`, one a row, and `y`. None is held out."
+    )
     learner: Literal["kernel", "sparse"] = Field(
         "kernel",
         description="Kernel ridge regression, or a linear predictor of sparse codes whose atoms "

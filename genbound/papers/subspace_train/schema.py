@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import Discriminator, Field, Tag
 
 from genbound.data.arrays import Array
-from genbound.data.choices import Missing
 from genbound.data.classes import LabelledRows, LabelList
 from genbound.data.datasets import Dataset
+from genbound.data.needs import MayDropRows
+from genbound.data.references import Missing
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, NonNegative, Positive, Seed
 from genbound.numerics.monte_carlo import trial_shards
@@ -37,7 +38,9 @@ _NOISE_POWERS = {"constant": 0.0, "langevin": 0.5, "proportional": 1.0}
 class SubspaceTrainRequest(Model):
     """Labelled rows, a small model, and the settings of its noisy training."""
 
-    data: Dataset = Field(description="Labelled rows, `x` and `y`. Each trial draws 2n of them.")
+    data: Annotated[Dataset, MayDropRows()] = Field(
+        description="Labelled rows, `x` and `y`. Each trial draws 2n of them."
+    )
     missing: Missing = "refuse"
     labels: LabelList | None = Field(
         None,

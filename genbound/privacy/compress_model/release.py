@@ -11,6 +11,7 @@ from pydantic import Field, StrictBool
 
 from genbound.data.array_info import MOST_AXES
 from genbound.data.arrays import Array
+from genbound.data.needs import Parameters
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Model, Positive, Seed
 from genbound.numerics.monte_carlo import trial_generator
@@ -29,7 +30,9 @@ _MAX_HASHED, _MAX_SHAPES = 10**8, 10_000
 class Release(Model):
     """All that defines one draw of Ŵ. Requests that agree on these fields share the draw."""
 
-    weights: Array = Field(description=f"The model, in any shape; at most {MAX_WEIGHTS:,} numbers.")
+    weights: Annotated[Array, Parameters(reusable=False)] = Field(
+        description=f"The model, in any shape; at most {MAX_WEIGHTS:,} numbers."
+    )
     radius: Positive = Field(
         description="R, a bound on the weights' norm that was chosen without seeing the data. They "
         "are divided by it, and multiplied by it again on expansion."

@@ -7,6 +7,7 @@ from pydantic import Field
 from genbound.bounds.premises.copies import NaturalRepeats
 from genbound.data.classes import LabelledRows, LabelList
 from genbound.data.datasets import Dataset
+from genbound.data.needs import SameColumnsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Real
 from genbound.operations.operation import Cost
@@ -20,10 +21,12 @@ from genbound.results import Bound, Condition, Result
 class CompressModelRequest(Release):
     """A release, and what to report about it. No field below changes the draw."""
 
-    train: Dataset | None = Field(
+    train: Annotated[Dataset | None, SameColumnsAs("weights")] = Field(
         None, description="The rows that a linear model was trained on, for the diagnostics."
     )
-    test: Dataset | None = Field(None, description="Held-out rows, for the test error and attack.")
+    test: Annotated[Dataset | None, SameColumnsAs("weights", "train")] = Field(
+        None, description="Held-out rows, for the test error and attack."
+    )
     labels: LabelList | None = Field(
         None,
         description="The class of each row of `weights`; for a vector, the negative and then the "

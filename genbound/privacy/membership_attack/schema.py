@@ -11,6 +11,7 @@ from pydantic import Field
 
 from genbound.bounds.premises.verdicts import extent
 from genbound.data.arrays import Array
+from genbound.data.needs import SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Natural, NonNegative, Seed
 from genbound.operations.operation import Cost
@@ -42,8 +43,7 @@ class ByModel(Array):
             return extent(self)
         return float(self.load().min()), float(self.load().max())
 
-    def check(self, field: str) -> None:
-        self.choose(field)
+    def check(self, field: str, *, masked: bool = False) -> None:
         numbers = self.reference is None and self.load().dtype.kind != "U"
         if not numbers or 0 in self.shape or math.isnan(self.extent[0]):
             super().check(field)
@@ -56,7 +56,7 @@ class MembershipAttackRequest(Model):
         description="Models × records: what each model gives each record. Or the `losses` of "
         "`supersample-audit`, whose record 2i + j is column j of pair i."
     )
-    members: ByModel = Field(
+    members: Annotated[ByModel, SameRowsAs("signals"), SameColumnsAs("signals")] = Field(
         description="Like `signals`: 1 if the model trained on the record, and 0 if not. Or the "
         "`masks` of `supersample-audit`."
     )

@@ -9,6 +9,7 @@ from genbound.bounds.premises.held_out import LossBound
 from genbound.bounds.premises.verdicts import AuditResult, NumberOrArray, check_losses, extent
 from genbound.bounds.theory.inputs import CMI_PAPER
 from genbound.data.arrays import Array
+from genbound.data.needs import SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, NonNegative
 from genbound.operations.operation import Cost
@@ -30,21 +31,25 @@ class SgldAuditRequest(Model):
         description="Runs × visits: the index of the pair at each visit. If the runs differ in "
         "length, one list of all their visits, with `run`."
     )
-    gradient_differences: Array = Field(
+    gradient_differences: Annotated[Array, SameRowsAs("pairs"), SameColumnsAs("pairs")] = Field(
         description="Like `pairs`: the norm of the member's gradient less the ghost's, each of "
         "one example's own loss, after any clipping and before dividing by the batch size."
     )
-    run: Array | None = Field(
+    run: Annotated[Array | None, SameRowsAs("pairs")] = Field(
         None, description="For a list of visits: the number of each one's run."
     )
-    step_size: NumberOrArray | None = Field(None, description="The learning rate." + _EACH)
-    noise: NumberOrArray | None = Field(
+    step_size: Annotated[NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")] = Field(
+        None, description="The learning rate." + _EACH
+    )
+    noise: Annotated[NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")] = Field(
         None, description="The standard deviation of the noise added to each weight." + _EACH
     )
-    batch_size: NumberOrArray | None = Field(
-        None, description="What the batch's summed gradient is divided by." + _EACH
+    batch_size: Annotated[NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")] = (
+        Field(None, description="What the batch's summed gradient is divided by." + _EACH)
     )
-    noise_multiplier: NumberOrArray | None = Field(
+    noise_multiplier: Annotated[
+        NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")
+    ] = Field(
         None,
         description="For DP-SGD, with `gradient_bound`, in place of `step_size`, `noise` and "
         "`batch_size`." + _EACH,

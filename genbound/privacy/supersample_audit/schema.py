@@ -11,6 +11,7 @@ from pydantic import Field
 from genbound.bounds.premises.held_out import LossBound
 from genbound.bounds.premises.verdicts import AuditResult, check_losses, extent
 from genbound.data.arrays import Array
+from genbound.data.needs import SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Natural, Seed
 from genbound.numerics.monte_carlo import trial_shards
@@ -50,10 +51,10 @@ class SupersampleAuditRequest(Model):
         description="Runs × n × 2: each run's loss on both examples of each pair. Or runs × 2n, "
         "pair i being entries 2i and 2i + 1. Several supersamples add a first axis."
     )
-    masks: Array = Field(
+    masks: Annotated[Array, SameRowsAs("losses")] = Field(
         description="Runs × n, or supersamples × runs × n: the column, 0 or 1, that was trained on."
     )
-    predictions: Array | None = Field(
+    predictions: Annotated[Array | None, SameRowsAs("losses"), SameColumnsAs("losses")] = Field(
         None, description="Predicted classes as whole numbers, laid out like `losses`; for f-CMI."
     )
     pairs: Array | None = Field(

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
-from genbound.data.choices import Wanted, column_names, with_mask
+from genbound.data.matching import ExpectedColumns, column_names, with_mask
 from genbound.errors import InvalidInput, NumericalError
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Progress, no_progress
@@ -249,7 +249,9 @@ def warm_up() -> None:
 
 
 def _matched(samples: Any, mask: Any, columns: list[str] | None) -> tuple[Any, Any]:
-    return with_mask(samples, mask, Wanted(columns or [], "dictionary", strict=False), "samples")
+    return with_mask(
+        samples, mask, ExpectedColumns(columns or [], "dictionary", strict=False), "samples"
+    )
 
 
 def _rows(samples: Any, mask: Any, normalize: bool, numbers: range) -> SampleRows:

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from genbound.bounds.premises.copies import NaturalRepeats
 from genbound.data.arrays import Array, Matrix
-from genbound.data.choices import Missing
 from genbound.data.classes import Label, labelled
 from genbound.data.datasets import Dataset
+from genbound.data.needs import MayDropRows, SameColumnsAs
+from genbound.data.references import Missing
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Real
 from genbound.operations.operation import Cost
@@ -32,11 +33,13 @@ from genbound.sparse.training.targets import (
 class SparseTrainRequest(Settings):
     """Labelled samples, how to split them, and the settings of training."""
 
-    train: Dataset = Field(description="Labelled samples: `x`, one a row, and `y`.")
-    test: Dataset | None = Field(
+    train: Annotated[Dataset, MayDropRows()] = Field(
+        description="Labelled samples: `x`, one a row, and `y`."
+    )
+    test: Annotated[Dataset | None, SameColumnsAs("train")] = Field(
         None, description="Held-out labelled samples. If absent, they are split off `train`."
     )
-    unlabeled: Matrix | None = Field(
+    unlabeled: Annotated[Matrix | None, SameColumnsAs("train")] = Field(
         None, description="Theorem 4's second sample: fresh rows, as many as are trained on."
     )
     task: Task | None = Field(

@@ -9,6 +9,7 @@ from pydantic import Field, StrictBool
 from genbound.bounds.premises.copies import NaturalRepeats
 from genbound.bounds.theory.inputs import Candidates
 from genbound.data.arrays import Array, Matrix, Vector
+from genbound.data.needs import ColumnsAreRowsOf, Parameters, SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Delta, Model, Natural, NonNegative, Positive
 from genbound.numerics.notation import Floats, Indices
@@ -32,7 +33,12 @@ ONE_PENALTY = Premise(
 class SparseStabilityRequest(CodingRequest):
     """Samples whose codes are to be certified against changes of the dictionary."""
 
-    second_dictionary: Matrix | None = Field(
+    second_dictionary: Annotated[
+        Matrix | None,
+        SameColumnsAs("model", "dictionary", "samples"),
+        SameRowsAs("dictionary"),
+        Parameters(),
+    ] = Field(
         None,
         description="The changed dictionary D̃, such as a rounded or retrained one. With it, give "
         "`samples` that neither dictionary was learned from.",
@@ -55,12 +61,16 @@ class SparseStabilityRequest(CodingRequest):
         description="How many atoms beyond its own a code may be allowed to take up. Fewer give a "
         "stronger claim within a smaller radius.",
     )
-    weights: Array | None = Field(
-        None,
-        description="A linear predictor on the codes, if `model` holds none: one weight an atom "
-        "(the class is 1 for a positive score, else 0), or one such row a class.",
+    weights: Annotated[Array | None, ColumnsAreRowsOf("dictionary"), Parameters(reusable=False)] = (
+        Field(
+            None,
+            description="A linear predictor on the codes, if `model` holds none: one weight an "
+            "atom (the class is 1 for a positive score, else 0), or one such row a class.",
+        )
     )
-    intercept: Vector | None = Field(None, description="One entry for each row of `weights`.")
+    intercept: Annotated[Vector | None, SameRowsAs("weights"), Parameters(reusable=False)] = Field(
+        None, description="One entry for each row of `weights`."
+    )
     tolerance: Positive | None = Field(
         None,
         description="For a regression: how far an output may move before it counts as flipped. "

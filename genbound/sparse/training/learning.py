@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.data.choices import Wanted, column_names, with_columns_of
+from genbound.data.matching import ExpectedColumns, column_names, with_columns_of
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats, Indices
 from genbound.operations.operation import Progress, no_progress
@@ -86,7 +86,9 @@ class LearningSamples(NamedTuple):
 
     @classmethod
     def of(cls, samples: Any, mask: Any, normalize: bool) -> Self:
-        mask = with_columns_of(mask, Wanted(column_names(samples) or [], "samples", False), "mask")
+        mask = with_columns_of(
+            mask, ExpectedColumns(column_names(samples) or [], "samples", False), "mask"
+        )
         samples = as_matrix(samples, "samples")
         return cls(samples, None if mask is None else as_mask(mask, samples.shape), normalize)
 

@@ -1,10 +1,9 @@
 """Running experiments on a service, and looking after their jobs."""
 
 import sys
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 import click
 
@@ -103,20 +102,12 @@ def run(
             client = options.connect(url)
         except Unavailable as error:
             raise click.ClickException(f"{error}. With --local, no service is needed.") from None
-        if reading:
-            fields = _uploaded(fields, cache(partial(client.upload, **options.pairs(reading))))
+        client.read_options = options.pairs(reading)
         job = _show_job(client, client.submit(name, **fields), wait, as_json)
         result, write_report = job.result or {}, partial(client.report, job)
     if report:
         output.save(report, write_report().encode(), force)
     gate.exit_by_result(result, target)
-
-
-def _uploaded(value: Any, upload: Callable[[Path], Any]) -> Any:
-    """The fields, with an upload in place of each file."""
-    if isinstance(value, dict):
-        return {name: _uploaded(child, upload) for name, child in value.items()}
-    return upload(value) if isinstance(value, Path) else value
 
 
 @click.command()

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from genbound.data.binding import array_fields, with_values
+from genbound.data.data_field import data_fields
+from genbound.data.tables import Table
 from genbound.files import ReadOptions
-from genbound.files.writer import in_one_file
+from genbound.files.table_writer import csv_header, write_table
+from genbound.files.writer import in_one_file, write
 from genbound.numerics.elementwise import single_answer
 from genbound.operations.catalogue import FilesByPath, find_experiment
 from genbound.operations.operation import Progress
@@ -49,7 +51,7 @@ class LocalRun:
         for id, path in self._files.paths.items():
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-            sources[id] = Source(path.name, f"SHA-256 {digest}")
+            sources[id] = Source(self._files.find(id).filename, f"SHA-256 {digest}")
         return Report(
             answer=self.answer(whole=False),
             plots=list(self._result.plots().values()),
@@ -60,9 +62,21 @@ class LocalRun:
         ).html()
 
     def save_arrays(self, folder: Path, force: bool) -> None:
-        """Each as a file that `FIELD=@FILE` reads back: a model is one npz."""
+        """Each as a file that `FIELD=@FILE` reads back: a model is one npz, and a table a CSV.
+
+        A matrix with named columns is saved as CSV too, since npy has no room for the names.
+        """
         folder.mkdir(parents=True, exist_ok=True)
-        for name, holder in array_fields(self._result):
-            values = with_values(holder)
-            suffix = "npy" if isinstance(values, np.ndarray) else "npz"
-            output.save(folder / f"{name}.{suffix}", in_one_file(values).getvalue(), force)
+        for name, field in data_fields(self._result):
+            if isinstance(field, Table):
+                files = {"csv": b"".join(write_table(field.frame, "csv"))}
+            else:
+                values = field.plain()
+                suffix = "npy" if isinstance(values, np.ndarray) else "npz"
+                files = {suffix: in_one_file(values).getvalue()}
+                if suffix == "npy" and values.ndim == 2 and field.columns:
+                    files["csv"] = b"".join(
+                        [csv_header(field.columns), *write(field.load(), "csv")]
+                    )
+            for suffix, content in files.items():
+                output.save(folder / f"{name}.{suffix}", content, force)

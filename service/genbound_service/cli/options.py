@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
 # Fields that hold an id or a column's name, which may look like a number.
-_NAMES = ("dataset", "array", "join", "on", "column")
+_NAMES = ("dataset", "array", "join", "on", "join_on", "column")
 _COLUMN_FIELDS = ("label", "prediction", "score", "loss", "baseline", "group", "cluster")
 _LABELLED = ("train", "test", "data")
 _ABOUT_FILES = ("header", "skip_rows", "skip_footer", "sheet", "decimal", "encoding")
@@ -115,7 +115,9 @@ def fields(
         for parent in parents:
             place[parent] = dict(place[parent]) if isinstance(place.get(parent), dict) else {}
             place = place[parent]
-        if files and text.startswith("@"):
+        if files and name == "stack" and text.startswith("@"):
+            place[name] = [_file_reference(name, each)["dataset"] for each in text[1:].split(",@")]
+        elif files and text.startswith("@"):
             reference = _file_reference(name, text[1:])
             place[name] = reference["dataset"] if name in ("dataset", "join") else reference
         else:

@@ -1,5 +1,6 @@
 """Uploading, describing, downloading and deleting data sets."""
 
+import itertools
 import math
 import re
 from datetime import UTC, datetime
@@ -13,8 +14,11 @@ from pydantic import Field
 
 from genbound import files
 from genbound.data.builtin_data import DIGITS
+from genbound.data.choosing import usual_arrays
+from genbound.data.datasets import Dataset
 from genbound.data.descriptions import DatasetInfo, DatasetList, Preview
 from genbound.errors import Conflict, Damaged, NotFound, TooLarge
+from genbound.files.table_writer import TABLE_MEDIA_TYPES, TableFormat, csv_header, write_table
 from genbound_service.calculations import ReceivedFile
 from genbound_service.routing import (
     Call,
@@ -47,6 +51,10 @@ class DownloadQuery(QueryModel):
     format: files.DownloadFormat = Field(
         "json", description="`npz` is a sparse matrix, as `scipy.sparse.load_npz` reads it."
     )
+
+
+class TableQuery(QueryModel):
+    format: TableFormat = "csv"
 
 
 class PreviewQuery(QueryModel):
@@ -104,7 +112,7 @@ def preview_table(
     call: Call, dataset: DatasetId, query: Annotated[PreviewQuery, Query()]
 ) -> Preview:
     """Show the first rows of a table."""
-    _, _, frame = call.gateway.store.datasets(call.owner).find(dataset)
+    frame = call.gateway.store.datasets(call.owner).find(dataset).frame
     if frame is None:
         raise NotFound("the data set holds arrays, not a table; download one of its `arrays`")
     return Preview.of(frame, query.limit)
@@ -135,14 +143,38 @@ def download_array(
 ) -> Response:
     """Download one array of a data set."""
     datasets, limit = call.gateway.store.datasets(call.owner), call.gateway.settings.max_array_bytes
-    format, (arrays, load, _) = query.format, datasets.find(dataset)
+    format, contents = query.format, datasets.find(dataset)
+    arrays = usual_arrays(contents.frame) if contents.frame else contents.arrays
     if array not in arrays:
         raise NotFound(f"the data set has no such array; it has: {', '.join(arrays) or 'none'}")
-    if arrays[array].sparse and format != "npz" and 8 * math.prod(arrays[array].shape) > limit:
+    if arrays[array].info.sparse and format != "npz" and 8 * math.prod(arrays[array].shape) > limit:
         raise TooLarge(f"written densely it would pass {limit:,} bytes; ask for format=npz")
     origin = Path(datasets.describe(dataset).filename or dataset[:8]).stem
+    blocks, named = files.write(arrays[array].load(), format), Dataset(arrays).named(array)
+    # A dictionary that is uploaded again is matched to samples by these names.
+    if format == "csv" and named.columns and len(named.shape) == 2 and not contents.frame:
+        blocks = itertools.chain([csv_header(named.columns)], blocks)
     return StreamingResponse(
-        files.write(load(array), format),
+        blocks,
         media_type=files.MEDIA_TYPES[format],
         headers=download_headers(origin, array, format=format),
+    )
+
+
+@router.get(
+    "/v1/datasets/{dataset}/table",
+    response_class=Response,
+    responses=file_response(*TABLE_MEDIA_TYPES.values()) | problems(NotFound, Damaged),
+)
+def download_table(
+    call: Call, dataset: DatasetId, query: Annotated[TableQuery, Query()]
+) -> Response:
+    """Download a table with its header, such as a job's results for each row."""
+    contents = call.gateway.store.datasets(call.owner).find(dataset)
+    if contents.frame is None:
+        raise NotFound("the data set holds arrays, not a table; download one of its `arrays`")
+    return StreamingResponse(
+        write_table(contents.frame, query.format),
+        media_type=TABLE_MEDIA_TYPES[query.format],
+        headers=download_headers(dataset[:8], "table", format=query.format),
     )

@@ -13,7 +13,7 @@ from scipy.stats import binomtest, chi2, kstest, norm
 
 import genbound
 from genbound.data.arrays import Array
-from genbound.data.binding import array_fields
+from genbound.data.data_field import data_fields
 from genbound.errors import InvalidInput, NumericalError
 from genbound.operations.operation import no_progress
 from genbound.privacy import compress_model, expand_model
@@ -65,7 +65,7 @@ def test_only_the_draw_is_stored_or_returned():
     part = compress_model.run_shard(secret, 0, no_progress)
     result = compress_model.merge(secret, [part])
     assert (list(part), len(compress_model.operation.run.plan(secret))) == (["compressed"], 1)
-    assert [path for path, _ in array_fields(result)] == []
+    assert [path for path, _ in data_fields(result)] == []
     assert np.array_equal(result.public.compressed, part["compressed"])
     assert compress_model.merge(secret, [part]).model_dump_json() == result.model_dump_json()
     assert compress_model.operation.keep

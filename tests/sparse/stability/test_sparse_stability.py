@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from genbound.data.binding import array_fields
+from genbound.data.data_field import data_fields
 from genbound.errors import InvalidInput, NumericalError
 from genbound.operations.operation import no_progress
 from genbound.sparse import encode
@@ -205,7 +205,7 @@ def test_extreme_values_end_in_a_finite_result_or_a_named_error(kind, atoms, dim
             result = running.run(name, **fields)
         except (InvalidInput, NumericalError):
             continue
-        assert all(array.info.finite for _, array in array_fields(result))
+        assert all(array.info.finite for _, array in data_fields(result))
         assert all(plot.series for plot in result.plots().values())
 
 

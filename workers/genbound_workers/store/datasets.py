@@ -2,31 +2,36 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
-from genbound.data.array_info import ArrayInfo, Values, dataset_id
+from genbound.data.array_info import Cells, Values, dataset_id
 from genbound.data.arrays import Array
 from genbound.data.builtin_data import DIGITS, find_builtin
-from genbound.data.choices import ArrayReference, DatasetReference, TableReference
+from genbound.data.choosing import Choice, usual_arrays, usual_label
+from genbound.data.contents import Contents, with_sheet
+from genbound.data.data_field import DataField, replace_data
 from genbound.data.datasets import Dataset
 from genbound.data.descriptions import DatasetInfo
-from genbound.data.frames import Frame, Loader, frame_of_arrays
+from genbound.data.frames import Frame, frame_of_arrays
 from genbound.data.tables import Table
 from genbound.errors import Damaged, NotFound
 from genbound.files import Upload
 from genbound_workers.store.array_files import flush_original, read_array, write_array
 from genbound_workers.store.blobs import Blobs, seal, unseal
 from genbound_workers.store.index import GRACE_SECONDS, Index
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 class TableLayout(BaseModel):
@@ -44,6 +49,8 @@ class Manifest(BaseModel):
     info: DatasetInfo
     parts: dict[str, list[str]]
     table: TableLayout | None = None
+    # The name and sheet with which the same content was last uploaded, if not those in `info`.
+    last_filename: str | None = None
 
 
 # The part that holds a table's Feather file. No array can have this name.
@@ -64,6 +71,20 @@ def holding_job(dataset: str) -> str | None:
 
 def _listing(frame: Frame | None) -> dict[str, Any]:
     return {} if frame is None else {"columns": list(frame.columns.values()), "rows": frame.rows}
+
+
+def _to_store(contents: Contents) -> tuple[Mapping[str, Array], Frame | None]:
+    """A table's usual features are stored as one matrix, which each shard can then map."""
+    if (frame := contents.frame) is None:
+        return contents.arrays, None
+    arrays = usual_arrays(frame)
+    if "x" in arrays:
+        features = Choice(frame).offered([usual_label(frame)])
+        # A matrix would keep the numbers that a text spells, but not the text.
+        if all(frame.columns[name].type != "text" for name in features):
+            return arrays, replace(frame, cached_arrays={tuple(features): arrays["x"].cells})
+        del arrays["x"]
+    return arrays, frame
 
 
 class Datasets:
@@ -100,44 +121,55 @@ class Datasets:
         return Damaged(f"the stored data set `{dataset}` is damaged; {cure} again")
 
     def describe(self, dataset: str) -> DatasetInfo:
+        """What is recorded about a data set. No cell is read."""
         if dataset == DIGITS:
-            return DatasetInfo(id=DIGITS, arrays=dict(find_builtin(DIGITS)[0]))
+            arrays = find_builtin(DIGITS).arrays
+            return DatasetInfo(id=DIGITS, arrays={name: each.info for name, each in arrays.items()})
         manifest = self._manifest(dataset)
-        if manifest.table is None and (frame := self._frame(manifest)) is not None:
+        if manifest.table is None and (frame := self._contents(manifest).frame) is not None:
             return manifest.info.model_copy(update=_listing(frame))
         return manifest.info
 
-    def find(self, dataset: str) -> tuple[Mapping[str, ArrayInfo], Loader, Frame | None]:
-        if dataset == DIGITS:
-            return find_builtin(DIGITS)
-        manifest = self._manifest(dataset)
-        return manifest.info.arrays, partial(self._load, manifest), self._frame(manifest)
+    def find(self, dataset: str) -> Contents:
+        """A data set, whose cells are read when they are needed."""
+        return (
+            find_builtin(DIGITS) if dataset == DIGITS else self._contents(self._manifest(dataset))
+        )
 
-    def _frame(self, manifest: Manifest) -> Frame | None:
-        info, layout, load = manifest.info, manifest.table, partial(self._load, manifest)
-        if layout is None:
-            # Version 0.1 kept only `x` and `y` of a table, and their names in `reading`.
-            if info.reading is None or info.reading.format not in ("table", "parquet"):
-                return None
-            return frame_of_arrays(
-                info.arrays, load, info.reading.columns, info.reading.label or "y"
+    def _contents(self, manifest: Manifest) -> Contents:
+        info, layout, reading = manifest.info, manifest.table, manifest.info.reading
+        filename = manifest.last_filename or with_sheet(info.filename, reading)
+        cells = {
+            name: Cells(partial(self._load, manifest, name), facts.shape, facts)
+            for name, facts in info.arrays.items()
+        }
+        if layout is not None:
+            return Contents({}, self._frame(manifest, layout, cells.get("x")), filename)
+        if reading is not None and reading.format in ("table", "parquet"):
+            # Format 1 kept only `x` and `y` of a table, and their names in `reading`.
+            x, y = cells.get("x"), cells.get("y")
+            return Contents(
+                {}, frame_of_arrays(x, y, reading.columns, reading.label or "y"), filename
             )
+        arrays = {name: Array(each, each.info.columns) for name, each in cells.items()}
+        return Contents(arrays, None, filename)
 
+    def _frame(self, manifest: Manifest, layout: TableLayout, x: Cells | None) -> Frame:
         @cache
         def others() -> dict[str, Any]:
             from genbound.data.arrow_columns import unpacked
 
-            return unpacked(np.asarray(load(_COLUMNS)))
+            return unpacked(np.asarray(self._load(manifest, _COLUMNS)))
 
         frame = Frame(
-            {column.name: column for column in info.columns or ()},
-            info.rows or 0,
+            {column.name: column for column in manifest.info.columns or ()},
+            manifest.info.rows or 0,
             lambda name: others()[name],
             layout.named,
-            layout.label,
+            layout.label or "",
             stored_digest=layout.digest,
         )
-        return frame.with_arrays(info.arrays, load, layout.features)
+        return frame.within(x, layout.features) if x and layout.features else frame
 
     def _load(self, manifest: Manifest, name: str) -> Values:
         info = manifest.info
@@ -166,10 +198,12 @@ class Datasets:
         with ThreadPoolExecutor(1) as thread:
             movable = path if plain_npy and not self._blobs.remote else None
             flushing = movable and thread.submit(flush_original, movable)
-            infos, _, frame = upload.described()
+            arrays, frame = _to_store(Contents.of(upload))
+            infos = {name: array.info for name, array in arrays.items()}
         dataset = dataset_id(infos)
         if frame is not None:
-            dataset = hashlib.sha256(repr((frame.digest, frame.label)).encode()).hexdigest()[:32]
+            content = repr((frame.digest, usual_label(frame)))
+            dataset = hashlib.sha256(content.encode()).hexdigest()[:32]
         info = DatasetInfo(
             id=dataset,
             arrays=infos,
@@ -184,9 +218,10 @@ class Datasets:
                 self._load(stored, name)
         except (NotFound, Damaged):
             with self._whole_or_absent(info.id):
-                originals = flushing.result() if flushing else {}
-                self._write(info, upload.arrays, frame, upload.features, originals)
+                self._write(info, arrays, frame, flushing.result() if flushing else {})
             return info
+        if (name := with_sheet(filename, upload.reading)) != self._contents(stored).filename:
+            self._put(stored.model_copy(update={"last_filename": name}))
         return info.model_copy(update={"arrays": stored.info.arrays})
 
     @contextmanager
@@ -200,49 +235,61 @@ class Datasets:
                 self.delete(upload)
             raise
 
-    def save_with_job(self, job: str, holder: Array | Dataset | Table) -> str:
-        """Store arrays or a table with a job, and make their holder a reference."""
-        if isinstance(holder, Table):
-            assert holder.frame is not None
-            dataset = f"{job}-{holder.frame.digest[:16]}"
+    def save_with_job(self, job: str, model: ModelT, fields: Collection[DataField]) -> ModelT:
+        """A copy of a job's request or result, in which these fields are stored and referred to."""
+        chosen = set(map(id, fields))
+
+        def stored(field: Any) -> Any:
+            if id(field) in chosen:
+                return field.with_reference(self._save_field(job, field))
+            if isinstance(field, Dataset) and field.reference is None:
+                return Dataset({name: stored(array) for name, array in field.items()})
+            return field
+
+        saved: ModelT = replace_data(model, stored)
+        return saved
+
+    def _save_field(self, job: str, field: Array | Dataset | Table) -> Any:
+        if isinstance(field, Table):
+            dataset = f"{job}-{field.frame.digest[:16]}"
             self._write(
-                DatasetInfo(id=dataset, arrays={}, **_listing(holder.frame)), {}, holder.frame
+                DatasetInfo(id=dataset, arrays={}, **_listing(field.frame)), {}, field.frame
             )
-            holder.reference = TableReference(dataset=dataset)
         else:
-            arrays = holder if isinstance(holder, Dataset) else {"x": holder}
+            arrays = (
+                {"x": field} if isinstance(field, Array) else {n: field.named(n) for n in field}
+            )
             infos = {name: array.info for name, array in arrays.items()}
             dataset = f"{job}-{dataset_id(infos)[:16]}"
-            self._write(
-                DatasetInfo(id=dataset, arrays=infos), {n: a.load() for n, a in arrays.items()}
-            )
-            if isinstance(holder, Dataset):
-                holder.reference = DatasetReference(dataset=dataset)
-            else:
-                holder.reference = ArrayReference(dataset=dataset, array="x")
+            self._write(DatasetInfo(id=dataset, arrays=infos), arrays)
         self._blobs.delete(f"{self._stem(dataset)}.damaged")
-        return dataset
+        part = {"array": "x"} if isinstance(field, Array) else {}
+        return field.reference_model(dataset=dataset, **part)
 
     def _write(
         self,
         info: DatasetInfo,
-        arrays: Mapping[str, Values],
+        arrays: Mapping[str, Array],
         frame: Frame | None = None,
-        features: Sequence[str] = (),
         originals: Mapping[str, Path] = MappingProxyType({}),
     ) -> None:
-        stem, layout = self._stem(info.id), None
+        values, layout = {name: array.load() for name, array in arrays.items()}, None
         if frame is not None:
             from genbound.data.arrow_columns import packed
 
+            features = list(next(iter(frame.cached_arrays), ())) if "x" in arrays else []
             layout = TableLayout(
-                digest=frame.digest, named=frame.named, label=frame.label, features=list(features)
+                digest=frame.digest, named=frame.named, label=usual_label(frame), features=features
             )
             if others := frame.cells_without(features):
-                arrays = {**arrays, _COLUMNS: np.frombuffer(packed(others), np.uint8)}
-        parts = {name: write_array(self._blobs, stem, v, originals) for name, v in arrays.items()}
-        manifest = Manifest(info=info, parts=parts, table=layout)
-        self._blobs.put(f"{stem}.manifest", [seal(manifest.model_dump_json().encode())])
+                values[_COLUMNS] = np.frombuffer(packed(others), np.uint8)
+        stem = self._stem(info.id)
+        parts = {name: write_array(self._blobs, stem, v, originals) for name, v in values.items()}
+        self._put(Manifest(info=info, parts=parts, table=layout))
+
+    def _put(self, manifest: Manifest) -> None:
+        content = seal(manifest.model_dump_json().encode())
+        self._blobs.put(f"{self._stem(manifest.info.id)}.manifest", [content])
 
     def delete(self, dataset: str) -> bool:
         """Remove a data set, even a damaged one, and say whether there was any of it."""
