@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 from genbound.operations.operation import Progress
 from genbound.evaluation.certify.schema import CertifyResult
 from genbound.evaluation.choose_threshold.schema import ChooseThresholdResult
-from genbound.evaluation.evaluate.schema import EvaluateResult
+from genbound.evaluation.evaluate.result import EvaluateResult
 from genbound.evaluation.self_certify.schema import SelfCertifyResult
 from genbound.papers.convex_simulation.schema import ConvexSimulationResult
 from genbound.papers.margin_study import MarginStudyResult
@@ -419,22 +419,35 @@ def dictionary_learn(
 def evaluate(
     table: Data,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     prediction: str | Sequence[str] | None = None,
-    score: str | None = None,
+    score: str | Sequence[str] | None = None,
+    grade: str | None = None,
     loss: str | None = None,
-    baseline: str | None = None,
+    baseline: str | Sequence[str] | None = None,
     group: str | None = None,
     cluster: str | None = None,
     positive_label: bool | int | float | str | None = None,
-    claims: Sequence[Mapping[str, Any]] = ...,
+    claims: Sequence[Mapping[str, Any] | str] = ...,
     threshold: float | None = None,
-    task: Literal['classification', 'regression'] | None = None,
-    loss_bound: float = 1.0,
+    where: Mapping[str, Any] | None = None,
+    task: Literal['classification', 'multilabel', 'regression'] | None = None,
+    classes: Sequence[bool | int | float | str] | None = None,
+    groups: Sequence[bool | int | float | str] | None = None,
+    per: Literal['cluster', 'row'] | None = None,
+    largest_cluster: int | None = None,
+    grade_bound: float | None = None,
+    loss_bound: float | None = None,
     error_bound: float | None = None,
+    unanswered: Literal['worst'] | None = None,
+    judge: str | None = None,
+    baseline_judge: str | None = None,
+    growing: bool = False,
+    prevalence: float | Sequence[float] | None = None,
     quantiles: Sequence[float] = ...,
     ignore_padding: bool | None = None,
     independent_rows: bool = False,
+    ignore_weights: bool = False,
     weak_baseline: bool = False,
     candidates: int = 1,
     delta: float = 0.05,
@@ -442,41 +455,72 @@ def evaluate(
 ) -> EvaluateResult:
     r"""Evaluate a model and gate its release.
 
-    Certified intervals for a model's metrics, from a table of its held-out predictions: by
-    class, by group, against a baseline, and with clustered rows. Each claim gets a verdict,
-    and the model passes only if all hold.
+    Certified intervals for a model's metrics, from a table of its held-out predictions or
+    grades: by class, by group, against a baseline, and with clustered rows. Each claim gets
+    a verdict, and the model passes only if all hold.
 
     Args:
         table: A row for each held-out example.
-        label: The column of true classes or values.
-        prediction: The column of predicted classes or values; or a column of probabilities
-            for each class.
+        label: The column of true classes or values. For several labels a row: a column of
+            lists, or a column of 0 and 1 for each class.
+        prediction: The predicted classes or values, in the form of `label`; or a column of
+            probabilities for each class.
         score: A column that is higher for `positive_label`, for AUC. A probability also
-            gives `brier`.
-        loss: A column of losses between 0 and `loss_bound`.
-        baseline: Another model's predictions for the same rows; its losses if there is only
-            `loss`.
-        group: A column to break the metrics down by.
+            gives `brier`. For several labels a row, a column for each class.
+        grade: A column that says how well each row went, higher being better: 0 and 1, true
+            and false, or scores up to `grade_bound`.
+        loss: A column of losses, lower being better, between 0 and `loss_bound`.
+        baseline: Another model's predictions, grades, losses or scores for the same rows:
+            the kind that a claimed gain compares, and otherwise the first of these that the
+            request names.
+        group: A column to break the metrics down by, with at most 1,000 values.
         cluster: A column, such as a patient's id, whose equal values mark rows that are not
-            independent. Each cluster then counts once.
+            independent.
         positive_label: The class of `score`, and of claims that name none. By default 1 or
             true, if the other label is 0, −1 or false.
-        claims: What must hold for a release.
+        claims: What must hold for a release. Each may be text, such as `recall[fraud] in eu
+            >= 0.9`.
         threshold: In place of `prediction`: a row is positive if its `score` is at least
             this. It must not have been chosen on these rows.
+        where: Score only the rows that have these values, such as `{"model": "small"}`.
         task: By default, regression if there are fractions, an `error_bound` or a claim on
-            a regression's errors.
-        loss_bound: The loss lies between 0 and this.
+            a regression's errors; and multilabel if `label` holds lists or names several
+            columns.
+        classes: All the classes that can occur. A mean over classes then covers them all,
+            and is undecided if one has no row. By default it covers those in the table.
+        groups: All the groups that can occur, likewise for the worst group and the gap.
+        per: With `cluster`: whether each cluster counts once in a mean, or each row. By
+            default each cluster does, and a verdict that would differ for rows is withheld.
+        largest_cluster: The most rows that a cluster can ever have. Needed if `per` is
+            `row`.
+        grade_bound: The most that a grade can be. Needed unless all grades are 0 or 1.
+        loss_bound: The most that a loss can ever be, seen or not. It is needed unless every
+            loss is 0 or 1.
         error_bound: Regression: the most that an absolute error can ever be, not the most
             seen. Mean errors need it.
+        unanswered: `worst` counts a row without a predicted class as wrong, one without a
+            grade as 0, and one without a loss as `loss_bound`. By default such a row is
+            refused.
+        judge: A column of cheap grades for every row, such as a language model's. `grade`
+            is then given only for a random part of the rows. The judge may be biased.
+        baseline_judge: The judge's grades for the baseline, if `baseline` too is given only
+            for that part.
+        growing: True if the table will be evaluated again as rows are added. The limits are
+            wider, and hold however often you look.
+        prevalence: The positive class's share of what the model will meet, if the table was
+            sampled by class and so has another. Give a number, or a range such as [0.01,
+            0.03]; the limits then hold for every share in it.
         quantiles: Regression: those of the error to list.
         ignore_padding: Needed if a label is −100, the usual padding: true leaves those rows
             out, and false scores them like any other.
         independent_rows: True if the rows are independent draws although a column seems to
             tie them together, as a patient's id does. Without this or `cluster`, a verdict
             that depends on it is withheld.
+        ignore_weights: True if every row counts alike although a column such as
+            `sample_weight` seems to weight them. Otherwise a verdict that the weights would
+            change is withheld.
         weak_baseline: True if `baseline` is meant to be no better than guessing. Otherwise
-            such a column is taken for a mistake, and no gain over it is certified.
+            such a column gets a warning, as it may be the wrong one.
         candidates: How many models are compared on these rows.
         delta: The chance that the statement is allowed to fail.
         progress: A function that is told the share of the work that is done.

@@ -142,6 +142,7 @@ class Classes:
                     field,
                     f"has both {quoted(str(name))} and {quoted(str(twin))}; if that is one class, "
                     "spell it in one way, and otherwise rename one of them",
+                    code="ambiguous",
                 )
 
     def match(self, label: ClassName) -> int | None:
@@ -166,6 +167,7 @@ class Classes:
                 field,
                 f"no row of column {quoted(self.column)} has {quoted(str(name))}; give one of "
                 f"{listed(map(str, self.names))}",
+                code="unknown_name",
             )
         return place
 
@@ -192,6 +194,7 @@ class Classes:
                 "positive_label",
                 "is needed to say which class a high `score` stands for; give one of "
                 f"{listed(map(str, self.names))}",
+                code="required",
             )
         return place
 
@@ -205,6 +208,7 @@ class Classes:
                     field,
                     f"has {quoted(name)} where the labels have {quoted(str(self.names[alike]))}; "
                     "spell each class alike in both columns",
+                    code="mismatch",
                 )
             places.append(self.add(name) if place is None else place)
         differ = is_text != self.is_text or min(len(places), self.own) > 1
@@ -214,5 +218,6 @@ class Classes:
                 f"holds {listed(map(str, found[:5].tolist()))}, and the labels hold "
                 f"{listed(map(str, self.names[: min(5, self.own)]))}; they share no class, so "
                 "code both columns alike. For a regression, set `task`",
+                code="mismatch",
             )
         return np.array(places, np.int64)

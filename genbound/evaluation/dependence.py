@@ -28,15 +28,10 @@ class DependenceGuard(TieFinder):
     def __init__(self, columns: Columns, *, declared: bool = False) -> None:
         """`declared` is the user's word that the rows are independent, which ends all doubt."""
         table = columns.table
-        used = {
-            table.find(name, field).name
-            for field, names in columns.names.items()
-            for name in ([names] if isinstance(names, str) else names)
-        }
         assert table.frame is not None
         super().__init__(
             table.frame,
-            table.columns if declared else used,
+            table.columns if declared else columns.used,
             columns.kept,
             partial(columns.categories, "label") if "label" in columns.arrays else None,
             columns.clusters(),

@@ -40,6 +40,8 @@ class AnswerLayout:
 
     summary: str
     passed: bool | None
+    # Whether long tables keep all their rows.
+    is_complete: bool = False
     bounds: dict[str, Json] = field(default_factory=dict)
     grids: list[Grid] = field(default_factory=list)
     figures: dict[str, str] = field(default_factory=dict)
@@ -62,7 +64,11 @@ class AnswerLayout:
     def _place_records(self, path: str, records: Sequence[Json]) -> None:
         if _is_curve(records[0]) or _is_condition(records[0]):
             return
-        rows = [dict(_flattened(record)) for record in records[:_MAX_ROWS]]
+        shown = records if self.is_complete else records[:_MAX_ROWS]
+        rows = [dict(_flattened(record)) for record in shown]
+        if all(row.get("summary", "\0") in self.summary for row in rows):
+            # The answer's own summary has these as its lines.
+            rows = [row | {"summary": ""} for row in rows]
         names = dict.fromkeys(name for row in rows for name in row)
         header = [name for name in names if any(row.get(name) for row in rows)]
         cells = [[row.get(name, "") for name in header] for row in rows]
@@ -70,7 +76,7 @@ class AnswerLayout:
             self.grids.append(Grid(path, header, cells, len(records) - len(cells)))
             return
         # A wider table fits no page, so it is turned on its side, a few records at a time.
-        cells = cells[:_MAX_TURNED_RECORDS]
+        cells = cells if self.is_complete else cells[:_MAX_TURNED_RECORDS]
         for start in range(0, len(cells), _TURNED_TOGETHER):
             stop = start + _TURNED_TOGETHER
             first, *others = map(list, zip(header, *cells[start:stop], strict=True))
@@ -78,12 +84,17 @@ class AnswerLayout:
             self.grids.append(Grid(path, first, others, omitted))
 
 
-def lay_out(answer: Json, model: type[BaseModel] | None = None) -> AnswerLayout:
+def lay_out(
+    answer: Json, model: type[BaseModel] | None = None, *, complete: bool = False
+) -> AnswerLayout:
     """Arrange an answer for display. Without its `model`, every figure keeps all its digits."""
     answer = _with_figures_as_text(answer, (model,))
     conditions = {(each["statement"], each["holds"]): each for each in _conditions(answer)}
     layout = AnswerLayout(
-        answer.get("summary") or "", answer.get("passed"), conditions=[*conditions.values()]
+        answer.get("summary") or "",
+        answer.get("passed"),
+        complete,
+        conditions=[*conditions.values()],
     )
     if is_bound(answer):
         layout.bounds[""] = answer

@@ -30,3 +30,8 @@ def quote_confidence(confidence: float) -> str:
     """A confidence level as a percentage, never rounded up to 100%."""
     # 1 − δ may have been rounded to just below the decimal that δ stands for.
     return quote_percent(min(confidence + 2e-16, 0.999999), "lower", 6)
+
+
+def printable(text: str) -> str:
+    """Text from files and labels, which must neither steer a terminal nor start a new line."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

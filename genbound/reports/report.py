@@ -46,9 +46,9 @@ class Report:
     def html(self, page: str = "report.html") -> str:
         """The whole file; or, with "report-body.html", what goes inside another page."""
         operation = self.operation
-        layout = lay_out(
-            self.answer, operation.result if isinstance(operation, Experiment) else None
-        )
+        model = operation.result if isinstance(operation, Experiment) else None
+        # A saved report must hold every row that a verdict rests on.
+        layout = lay_out(self.answer, model, complete=page == "report.html")
         stated = {condition["statement"] for condition in layout.conditions}
         # A Bound lists the assumptions of its own form of request; the declaration has them all.
         declared = operation.assumptions if operation and "" not in layout.bounds else ()

@@ -1,16 +1,18 @@
 """`evaluate`: from a table of held-out predictions to certified metrics and a release decision."""
 
-from genbound.evaluation.evaluate.schema import EvaluateRequest, EvaluateResult, check, cost
+from genbound.evaluation.evaluate.request import EvaluateRequest, check, cost
+from genbound.evaluation.evaluate.result import EvaluateResult
 from genbound.operations.operation import Experiment, lazy
 
 operation = Experiment(
     name="evaluate",
+    version=2,
     title="Evaluate a model and gate its release",
     topic="quality",
     rank=10,
     statement="Certified intervals for a model's metrics, from a table of its held-out "
-    "predictions: by class, by group, against a baseline, and with clustered rows. Each claim gets "
-    "a verdict, and the model passes only if all hold.",
+    "predictions or grades: by class, by group, against a baseline, and with clustered rows. Each "
+    "claim gets a verdict, and the model passes only if all hold.",
     assumptions=[
         "The rows, or else their clusters, are independent draws from what the model will meet.",
         "They played no part in training, and judge at most `candidates` models.",
@@ -24,7 +26,7 @@ operation = Experiment(
     cost=cost,
     run=lazy("genbound.evaluation.evaluate.report:evaluate"),
     main=(
-        *("label", "prediction", "score", "positive_label"),
+        *("label", "prediction", "score", "grade", "positive_label"),
         *("baseline", "group", "cluster", "claims"),
     ),
     example={

@@ -1,229 +1,419 @@
-"""Builds the measure behind each metric, and shares δ among those of the table of intervals."""
+"""The metrics. Each is one entry, which says what it needs and how it is computed."""
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from genbound.evaluation.evaluate.reading import Outcomes, Reading
-from genbound.evaluation.evaluate.schema import METRICS, Across, EvaluateRequest
-from genbound.evaluation.measures import (
-    F1,
-    Average,
-    ClassMean,
-    Extreme,
-    Gap,
-    Measure,
-    Proportion,
-    Quantile,
-    Range,
-    auc_of,
-    mean_of,
-)
-from genbound.numerics.notation import Floats, Indices
+from genbound.errors import InvalidInput
+from genbound.evaluation import measures
+from genbound.evaluation.evaluate.rows import Key, Mask, Rows
+from genbound.evaluation.measures import UNIT, Measure, Range
+from genbound.numerics.notation import Floats
+from genbound.reports.quoting import Direction
 
-MOST_CLASSES = 1000
-# The table leaves single classes out where they would make it too long or too slow.
-_MOST_CLASS_CELLS, _MOST_CLUSTERED_PASSES = 2000, 2e8
+Task = Literal["classification", "multilabel", "regression"]
+Across = Literal["worst", "gap"]
+# How each row fared, and which rows count: what is searched for rows that are tied together.
+Evidence: TypeAlias = Iterator[tuple[NDArray[Any], Mask | None]]
+
+# So many of the rarest classes, or the smallest groups, are searched on their own.
+MAX_SEARCHED = 12
+# The cells of a class's confusion matrix, as `Rows.cells` numbers them.
+_TN, _FP, _FN, _TP = range(4)
 
 
-class Key(NamedTuple):
-    """A metric, with its class's number or its quantile."""
+@dataclass(frozen=True)
+class Metric:
+    """A quantity that can be certified."""
 
-    metric: str
-    place: int | None = None
-    quantile: float | None = None
-    # For a claim, whose limits need not follow from those of the single classes.
-    alone: bool = False
+    words: str
+    # The request's fields that it needs. Either of `a|b` will do.
+    needs: tuple[str, ...]
+    measure: Callable[[Rows, Key], Measure]
+    evidence: Callable[[Rows, Key], Evidence]
+    higher_is_better: bool = True
+    # `classification` covers several labels a row too.
+    task: Task | None = None
+    # What it is measured in. Metrics of one unit share a plot.
+    unit: str = "share"
+    # What stands in the brackets of `recall[fraud]`.
+    detail: Literal["class", "quantile", "k"] | None = None
+    # The metric whose limits give this one's, so that in the table it takes no share of δ.
+    follows: str | None = None
+    # False if the table lists it only when it is claimed.
+    always_listed: bool = True
+    # Of a mean over classes: the metric that it averages.
+    averages: str | None = None
+    # Whether a class that is only ever predicted has this metric too.
+    of_predicted_classes: bool = False
+
+    @property
+    def bad_side(self) -> Direction:
+        """The side on which a value is worse."""
+        return "lower" if self.higher_is_better else "upper"
 
 
-class Measures:
-    """The measures of some rows: all of them, or one group's."""
+def measure_of(rows: Rows, key: Key) -> Measure:
+    """The metric on these rows, with limits for a single look at them."""
+    if key not in rows.measures:
+        build = METRICS[key.metric].measure
+        rows.measures[key] = build(rows, key)
+    return rows.measures[key]
 
-    def __init__(self, request: EvaluateRequest, reading: Reading, rows: Outcomes) -> None:
-        self.request, self.reading, self.rows = request, reading, rows
-        self._built: dict[Key, Measure] = {}
 
-    def __getitem__(self, key: Key) -> Measure:
-        if key not in self._built:
-            self._built[key] = self._build(key)
-        return self._built[key]
+class _Averaged(NamedTuple):
+    """What a mean is taken of."""
 
-    def _build(self, key: Key) -> Measure:
-        name, place, quantile, alone = key
-        if quantile is not None:
-            return Quantile(*self._ordered_errors, quantile)
-        if name.startswith("macro_"):
-            base = name.removeprefix("macro_")
-            parts = [self[Key(base, each)] for each in averaged_classes(self.reading, base)]
-            disjoint = alone and base in ("precision", "recall") and self.rows.clusters is None
-            return (
-                ClassMean(parts) if disjoint else Average(parts, class_shares(self.reading, base))
+    values: NDArray[Any]
+    possible: Range = UNIT
+    eligible: Mask | None = None
+    # The judge's values for all rows, if `values` is NaN in most.
+    judge: Floats | None = None
+
+
+def _mean(
+    words: str, needs: tuple[str, ...], averaged: Callable[[Rows, Key], _Averaged], **traits: Any
+) -> Metric:
+    def measure(rows: Rows, key: Key) -> Measure:
+        values, possible, eligible, judge = averaged(rows, key)
+        if judge is None:
+            return rows.mean(values, eligible, possible)
+        return rows.judged_mean(values, judge, possible)
+
+    def evidence(rows: Rows, key: Key) -> Evidence:
+        values, _, eligible, judge = averaged(rows, key)
+        if judge is not None:
+            yield judge, None
+            values, eligible = np.nan_to_num(values), ~np.isnan(values)
+        yield values, eligible
+        if eligible is None and rows.scope.prevalence is not None:
+            yield from ((values, rows.is_class(place)) for place in range(2))
+
+    return Metric(words, needs, measure, evidence, **traits)
+
+
+def _grades(rows: Rows, _: Key) -> _Averaged:
+    return _Averaged(rows["grades"], Range(0.0, rows.scope.grade_bound), judge=rows.judge)
+
+
+def _grade_gains(rows: Rows, _: Key) -> _Averaged:
+    gains, top = (
+        np.subtract(rows["grades"], rows["baseline_grades"], dtype=float),
+        rows.scope.grade_bound,
+    )
+    judge = None if rows.judge is None else rows.judge - rows["baseline_judge"]
+    return _Averaged(gains, Range(-top, top), judge=judge)
+
+
+def _need_right_or_wrong(rows: Rows, key: Key) -> None:
+    if not rows.scope.grades_are_right_or_wrong:
+        message = f"`{key.metric}` needs grades of 0 and 1; claim the mean `grade` instead"
+        raise InvalidInput("grade", message, code="wrong_type")
+
+
+def _right(rows: Rows, key: Key) -> _Averaged:
+    _need_right_or_wrong(rows, key)
+    return _grades(rows, key)
+
+
+def _accuracy_gains(rows: Rows, key: Key) -> _Averaged:
+    _need_right_or_wrong(rows, key)
+    return _grade_gains(rows, key)
+
+
+def _recall_gains(rows: Rows, key: Key) -> _Averaged:
+    own, other = (rows.is_class(key.detail, n) for n in ("predictions", "baseline_predictions"))
+    gains = np.subtract(own, other, dtype=float)
+    return _Averaged(gains, Range(-1.0, 1.0), rows.is_class(key.detail))
+
+
+def _squared_misses(rows: Rows, key: Key) -> _Averaged:
+    if not rows.scope.scores_are_probabilities:
+        message = "`brier` needs a `score` between 0 and 1; give probabilities"
+        raise InvalidInput("score", message, code="wrong_type")
+    return _Averaged(np.square(rows.scores_of(key.detail) - rows.is_class(key.detail)))
+
+
+def _losses(rows: Rows, _: Key) -> _Averaged:
+    return _Averaged(rows["losses"], Range(0.0, rows.scope.loss_bound))
+
+
+def _loss_gains(rows: Rows, _: Key) -> _Averaged:
+    top = rows.scope.loss_bound
+    return _Averaged(rows["baseline_losses"] - rows["losses"], Range(-top, top))
+
+
+def _errors(rows: Rows, _: Key) -> _Averaged:
+    return _Averaged(rows["errors"], Range(0.0, rows.scope.error_bound))
+
+
+def _squared_errors(rows: Rows, _: Key) -> _Averaged:
+    return _Averaged(np.square(rows["errors"]), Range(0.0, rows.scope.error_bound**2))
+
+
+def _error_gains(rows: Rows, _: Key) -> _Averaged:
+    top = rows.scope.error_bound
+    return _Averaged(rows["baseline_errors"] - rows["errors"], Range(-top, top))
+
+
+def _share(
+    name: str,
+    words: str,
+    counted: list[int],
+    eligible: list[int],
+    finish: Callable[[Measure], Measure] = lambda share: share,
+    **traits: Any,
+) -> Metric:
+    """The share of a class's `eligible` cells that its `counted` cells hold."""
+    # Sampling by class changes a share only if it mixes the class's rows with the others.
+    mixes_classes = min(eligible) < _FN <= max(eligible)
+
+    def masks(rows: Rows, key: Key) -> tuple[Mask, Mask]:
+        cells = rows.cells(key.detail)
+        return np.isin(range(4), counted)[cells], np.isin(range(4), eligible)[cells]
+
+    def measure(rows: Rows, key: Key) -> Measure:
+        if mixes_classes and rows.scope.prevalence is not None:
+            rates = (
+                measure_of(rows, Key(n, key.detail)) for n in ("recall", "false_positive_rate")
             )
-        if place is not None:
-            measure = self._of_class(name, place)
-            return F1(measure) if name == "f1" else measure
-        if METRICS[name].needs == ("score",):
-            return self._of_scores(name)
-        if name == "accuracy_gain":
-            return mean_of(self._gains, self.rows.clusters, possible=Range(-1.0, 1.0))
-        if name in ("accuracy", "error"):
-            right = np.asarray(self.rows.predictions == self.rows.labels)
-            return mean_of(right if name == "accuracy" else ~right, self.rows.clusters)
-        return self._of_amounts(name)
+            return rows.at_prevalence(name, key.detail, *rates)
+        if rows.clusters is not None:
+            return finish(rows.mean(*masks(rows, key)))
+        counts = rows.cell_counts[key.detail]
+        return finish(measures.Proportion(int(counts[counted].sum()), int(counts[eligible].sum())))
 
-    def _of_class(self, name: str, place: int) -> Measure:
-        rows = self.rows
-        if rows.clusters is None and name != "recall_gain":
-            hits, actual, predicted = (int(counts[place]) for counts in self._counts)
-            successes, trials = {
-                "precision": (hits, predicted),
-                "recall": (hits, actual),
-                "f1": (hits, actual + predicted - hits),
-                "false_positive_rate": (predicted - hits, rows.size - actual),
-            }[name]
-            return Proportion(successes, trials)
-        is_class = np.asarray(rows.labels == place)
-        is_predicted = np.asarray(rows.predictions == place)
-        if name == "recall_gain":
-            return mean_of(self._gains, rows.clusters, is_class, Range(-1.0, 1.0))
-        counted, eligible = {
-            "precision": (is_class, is_predicted),
-            "recall": (is_predicted, is_class),
-            "f1": (is_class & is_predicted, is_class | is_predicted),
-            "false_positive_rate": (is_predicted, ~is_class),
-        }[name]
-        return mean_of(counted, rows.clusters, eligible)
+    def evidence(rows: Rows, key: Key) -> Evidence:
+        yield masks(rows, key)
+        if mixes_classes and rows.scope.prevalence is not None:
+            yield from ((rows["grades"], rows.is_class(place)) for place in range(2))
 
-    def _of_scores(self, name: str) -> Measure:
-        rows = self.rows
-        assert rows.scores is not None
-        positive = np.asarray(rows.labels == self.reading.positive)
-        if name == "auc":
-            return auc_of(rows.scores, positive, rows.clusters)
-        return mean_of(np.square(rows.scores - positive), rows.clusters)
-
-    def _of_amounts(self, name: str) -> Measure:
-        rows, top = self.rows, self.request.error_bound
-        own, other = rows.errors, rows.baseline_errors
-        if name.startswith("loss"):
-            own, other, top = rows.losses, rows.baseline_losses, self.request.loss_bound
-        assert own is not None
-        assert top is not None
-        if name.endswith("_gain"):
-            assert other is not None
-            return mean_of(other - own, rows.clusters, possible=Range(-top, top))
-        if name == "mean_squared_error":
-            own, top = own * own, top * top
-        return mean_of(own, rows.clusters, possible=Range(0.0, top))
-
-    @cached_property
-    def _counts(self) -> tuple[Indices, ...]:
-        """For each class: its true positives, its rows, and the rows predicted to be of it."""
-        labels, predictions = self.rows.labels, self.rows.predictions
-        assert labels is not None
-        assert predictions is not None
-        count = self.reading.class_count
-        by_outcome = np.bincount(2 * labels + (labels == predictions), minlength=2 * count)
-        missed, hits = by_outcome.reshape(count, 2).T
-        return hits, hits + missed, np.bincount(predictions, minlength=count)
-
-    @cached_property
-    def _gains(self) -> Floats:
-        """1 where only the model is right, and −1 where only the baseline is."""
-        rows = self.rows
-        gains: Floats = np.subtract(
-            rows.predictions == rows.labels, rows.baseline_predictions == rows.labels, dtype=float
-        )
-        return gains
-
-    @cached_property
-    def _ordered_errors(self) -> tuple[Floats, Indices | None]:
-        errors, clusters = self.rows.errors, self.rows.clusters
-        assert errors is not None
-        if clusters is None:
-            return np.sort(errors), None
-        order = np.argsort(errors)
-        return errors[order], clusters[order]
+    traits |= {"task": "classification", "detail": "class"}
+    return Metric(words, ("prediction",), measure, evidence, **traits)
 
 
-def averaged_classes(reading: Reading, metric: str) -> list[int]:
-    """The classes that labels have; for precision and F1, also those that are only predicted."""
-    assert reading.classes is not None
-    assert reading.outcomes.predictions is not None
-    own = list(range(reading.classes.own))
-    if metric not in ("precision", "f1") or len(own) == reading.class_count:
-        return own
-    predicted = np.bincount(reading.outcomes.predictions)[len(own) :]
-    return own + (len(own) + np.flatnonzero(predicted)).tolist()
+def _complement(words: str, name: str, base: Metric, **traits: Any) -> Metric:
+    """One less the metric `base`, whose entry is called `name`."""
+
+    def measure(rows: Rows, key: Key) -> Measure:
+        return measures.Complement(measure_of(rows, key._replace(metric=name)))
+
+    traits |= {"higher_is_better": not base.higher_is_better, "follows": name}
+    return replace(base, words=words, measure=measure, **traits)
 
 
-def class_shares(reading: Reading, metric: str) -> int:
+def averaged_classes(rows: Rows, name: str) -> list[int]:
+    """The classes over which a mean of the metric `name` is taken."""
+    scope = rows.scope
+    return scope.seen_classes if METRICS[name].of_predicted_classes else [*scope.labelled_classes]
+
+
+def class_shares(rows: Rows, name: str) -> int:
     """Into how many parts a metric's δ is cut for the classes, which the rows themselves reveal.
 
     F1's errors can bring further classes to light, and the factor 2 pays for that.
     """
-    return reading.class_count * (2 if metric == "f1" else 1)
+    return rows.scope.class_count * (2 if name == "f1" else 1)
 
 
-def across_groups(
-    groups: list[Measures], key: Key, across: Across, together: bool = False
-) -> Measure:
-    parts = [group[key] for group in groups]
-    if across == "gap":
-        return Gap(parts, together)
-    return Extreme(parts, "lower" if METRICS[key.metric].higher_is_better else "upper", together)
+def classes_are_disjoint(rows: Rows) -> bool:
+    """Whether the classes' rows are independent of each other, so that their errors cancel."""
+    return rows.clusters is None and not rows.has_label_sets and rows.scope.prevalence is None
 
 
-def is_probability(scores: Floats | None) -> bool:
-    return scores is not None and bool(scores.min() >= 0 and scores.max() <= 1)
+def _class_mean(
+    words: str,
+    name: str,
+    pooled: Callable[[Rows, list[int], list[Measure]], Measure] | None,
+    **traits: Any,
+) -> Metric:
+    """The mean of the metric `name` over classes. `pooled` is narrower, for disjoint classes."""
+
+    def measure(rows: Rows, key: Key) -> Measure:
+        classes = averaged_classes(rows, name)
+        parts = [measure_of(rows, Key(name, place)) for place in classes]
+        is_whole = all(part.estimate is not None for part in parts)
+        if pooled and is_whole and classes_are_disjoint(rows) and not key.from_classes:
+            return pooled(rows, classes, parts)
+        return measures.Average(parts, class_shares(rows, name))
+
+    def evidence(rows: Rows, _: Key) -> Evidence:
+        yield rows["grades"], None
+        for place in rarest_classes(rows):
+            yield from METRICS[name].evidence(rows, Key(name, place))
+
+    traits |= {"task": "classification", "averages": name, "follows": None if pooled else name}
+    return Metric(words, ("prediction",), measure, evidence, **traits)
 
 
-class Listing:
-    """Which metrics the table lists, and the δ of each end of each interval.
+def rarest_classes(rows: Rows) -> list[int]:
+    """Repeats within a rare class vanish among all rows, so these are searched on their own."""
+    sizes = rows.cell_counts[rows.scope.labelled_classes][:, [_FN, _TP]].sum(axis=1)
+    return [int(place) for place in np.argsort(sizes, kind="stable")[:MAX_SEARCHED]]
 
-    All rows have half of δ, and the groups share the rest. Within those, each kind of metric has an
-    equal part. The error, the means over classes, the worst group and the gap follow from the other
-    intervals, and cost nothing.
-    """
 
-    def __init__(self, request: EvaluateRequest, reading: Reading) -> None:
-        self.request, self.reading = request, reading
-        self.metrics = [
-            name
-            for name, metric in METRICS.items()
-            if all(map(request.has, metric.needs))
-            and metric.task in (None, reading.task)
-            and (name != "loss_gain" or reading.outcomes.baseline_losses is not None)
-        ]
-        kinds = sum(name != "error" and not name.startswith("macro_") for name in self.metrics)
-        halves = 2 if reading.by_group else 1
-        self._delta = request.delta / request.candidates / (2 * halves * kinds)
-        count, rows = reading.class_count, reading.outcomes
-        passes = 0 if rows.clusters is None and request.baseline is None else count * rows.size
-        self.has_classes = count <= MOST_CLASSES and passes <= _MOST_CLUSTERED_PASSES
-        cells = count * len(reading.by_group)
-        self.has_classes_in_groups = self.has_classes and cells <= _MOST_CLASS_CELLS
+def _mean_of_shares(rows: Rows, classes: list[int], parts: list[Any]) -> Measure:
+    return measures.ClassMean(parts)
 
-    def entries(self, in_group: bool) -> Iterator[tuple[Key, float]]:
-        reading, quantiles = self.reading, sorted(set(self.request.quantiles))
-        delta = self._delta / (len(reading.by_group) if in_group else 1)
-        has_classes = self.has_classes_in_groups if in_group else self.has_classes
-        for name in self.metrics:
-            if name == "error_quantile":
-                yield from ((Key(name, None, each), delta / len(quantiles)) for each in quantiles)
-            elif not has_classes and (name.startswith("macro_") or METRICS[name].per_class):
-                continue
-            elif METRICS[name].per_class:
-                for place in self._classes(name):
-                    yield Key(name, place), delta / class_shares(reading, name)
-            elif name != "brier" or is_probability(reading.outcomes.scores):
-                yield Key(name), delta
 
-    def _classes(self, metric: str) -> range:
-        assert self.reading.classes is not None
-        # A class that no label has is listed because it was predicted, which biases this rate.
-        if metric == "false_positive_rate":
-            return range(self.reading.classes.own)
-        return range(self.reading.class_count)
+def _mean_f1(rows: Rows, classes: list[int], parts: list[Measure]) -> Measure:
+    return measures.mean_f1(rows["labels"], rows["predictions"], classes)
+
+
+def _area(words: str, *compared: str, **traits: Any) -> Metric:
+    """The AUC of the one array that is `compared`, or that of the first less that of the second."""
+
+    def measure(rows: Rows, key: Key) -> Measure:
+        rows.refuse_mean_for_each_row("AUC")
+        scores, *baseline = (rows.scores_of(key.detail, name) for name in compared)
+        return measures.auc_of(scores, rows.is_class(key.detail), rows.clusters, *baseline)
+
+    def evidence(rows: Rows, key: Key) -> Evidence:
+        positive = rows.is_class(key.detail)
+        for side in (positive, ~positive) if 0 < positive.sum() < rows.size else ():
+            own, *other = (_placed(rows.scores_of(key.detail, name), ~side) for name in compared)
+            yield own - sum(other), side
+
+    needs = ("score", "baseline")[: len(compared)]
+    return Metric(words, needs, measure, evidence, task="classification", detail="class", **traits)
+
+
+def _placed(scores: Floats, rivals: Mask) -> NDArray[Any]:
+    """About how many hundredths of the rivals each score lies above."""
+    marks = np.sort(scores[rivals])
+    return np.searchsorted(marks[np.linspace(0, len(marks) - 1, 100).astype(int)], scores)
+
+
+def _error_quantile(rows: Rows, key: Key) -> Measure:
+    return measures.Quantile(*rows.ordered_errors, key.detail, rows.largest_cluster)
+
+
+def _below_quantile(rows: Rows, key: Key) -> Evidence:
+    yield rows["errors"] <= np.quantile(rows["errors"], key.detail), None
+
+
+def _pass_at(rows: Rows, key: Key) -> Measure:
+    _need_right_or_wrong(rows, key)
+    if rows.judge is not None:
+        raise InvalidInput(
+            "judge", "cannot stand in for the tries of `pass_at`", code="unsupported"
+        )
+    questions = rows["questions"]
+    chances = measures.pass_at(key.detail, rows["grades"] == 1, questions)
+    assert isinstance(chances, measures.Mean)
+    # Each question counts once, however many tries it has.
+    first = np.unique(questions, return_index=True)[1]
+    return measures.mean_of(chances.values, None if rows.clusters is None else rows.clusters[first])
+
+
+_GRADED = ("prediction|grade",)
+_ACCURACY = _mean("accuracy", _GRADED, _right, task="classification")
+_RECALL = _share("recall", "recall", [_TP], [_TP, _FN])
+_FALSE_POSITIVE_RATE = _share(
+    "false_positive_rate", "false-positive rate", [_FP], [_FP, _TN], higher_is_better=False
+)
+_MEAN_RECALL = _class_mean("mean recall", "recall", _mean_of_shares)
+_OF_ERRORS: dict[str, Any] = {"task": "regression", "higher_is_better": False}
+_CLASS_GAIN: dict[str, Any] = {"task": "classification", "unit": "gain"}
+
+METRICS: dict[str, Metric] = {
+    "accuracy": _ACCURACY,
+    "error": _complement("error rate", "accuracy", _ACCURACY),
+    "precision": _share("precision", "precision", [_TP], [_TP, _FP], of_predicted_classes=True),
+    "recall": _RECALL,
+    "f1": _share("f1", "F1", [_TP], [_TP, _FP, _FN], measures.F1, of_predicted_classes=True),
+    "false_positive_rate": _FALSE_POSITIVE_RATE,
+    "sensitivity": replace(_RECALL, words="sensitivity", follows="recall", always_listed=False),
+    "specificity": _complement(
+        "specificity", "false_positive_rate", _FALSE_POSITIVE_RATE, always_listed=False
+    ),
+    "false_negative_rate": _complement(
+        "false-negative rate", "recall", _RECALL, always_listed=False
+    ),
+    "npv": _share("npv", "negative predictive value", [_TN], [_TN, _FN], always_listed=False),
+    "selection_rate": _share(
+        "selection_rate", "selection rate", [_TP, _FP], [_TP, _FP, _FN, _TN], always_listed=False
+    ),
+    "macro_precision": _class_mean("mean precision", "precision", _mean_of_shares),
+    "macro_recall": _MEAN_RECALL,
+    "macro_f1": _class_mean("mean F1", "f1", _mean_f1),
+    "macro_false_positive_rate": _class_mean(
+        "mean false-positive rate", "false_positive_rate", None, higher_is_better=False
+    ),
+    "balanced_accuracy": replace(
+        _MEAN_RECALL, words="balanced accuracy", follows="macro_recall", always_listed=False
+    ),
+    "auc": _area("AUC", "scores"),
+    "brier": _mean(
+        "Brier score",
+        ("score",),
+        _squared_misses,
+        task="classification",
+        detail="class",
+        higher_is_better=False,
+    ),
+    "grade": _mean("mean grade", ("grade",), _grades, unit="grade", follows="accuracy"),
+    "pass_at": Metric(
+        "chance that some try passes",
+        ("grade", "cluster"),
+        _pass_at,
+        _ACCURACY.evidence,
+        detail="k",
+        always_listed=False,
+    ),
+    "loss": _mean("mean loss", ("loss",), _losses, unit="loss", higher_is_better=False),
+    "error_quantile": Metric(
+        "absolute error",
+        ("prediction",),
+        _error_quantile,
+        _below_quantile,
+        unit="error",
+        detail="quantile",
+        **_OF_ERRORS,
+    ),
+    "mean_absolute_error": _mean(
+        "mean absolute error", ("prediction", "error_bound"), _errors, unit="error", **_OF_ERRORS
+    ),
+    "mean_squared_error": _mean(
+        "mean squared error",
+        ("prediction", "error_bound"),
+        _squared_errors,
+        unit="squared-error",
+        **_OF_ERRORS,
+    ),
+    "accuracy_gain": _mean(
+        "gain in accuracy", (*_GRADED, "baseline"), _accuracy_gains, **_CLASS_GAIN
+    ),
+    "recall_gain": _mean(
+        "gain in recall", ("prediction", "baseline"), _recall_gains, detail="class", **_CLASS_GAIN
+    ),
+    "auc_gain": _area("gain in AUC", "scores", "baseline_scores", unit="gain"),
+    "grade_gain": _mean(
+        "gain in mean grade",
+        ("grade", "baseline"),
+        _grade_gains,
+        unit="gain",
+        follows="accuracy_gain",
+    ),
+    "loss_gain": _mean("fall in mean loss", ("loss", "baseline"), _loss_gains, unit="gain"),
+    "mean_absolute_error_gain": _mean(
+        "fall in mean absolute error",
+        ("prediction", "baseline", "error_bound"),
+        _error_gains,
+        task="regression",
+        unit="gain",
+    ),
+}
+
+
+def metric_name(base: str, across: Across | None) -> str:
+    """The name of a metric in its worst group, of its gap between groups, or its own."""
+    return {None: base, "worst": f"worst_group_{base}", "gap": f"{base}_gap"}[across]
+
+
+_ACROSS: list[Across | None] = [None, "worst", "gap"]
+# Every name that a claim may use: the metric that it is built on, and how it looks across groups.
+NAMES = {metric_name(base, across): (base, across) for across in _ACROSS for base in METRICS}

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from genbound.reports.quoting import printable
 from genbound_service.cli import (
     bounds,
     catalogue,
@@ -16,7 +17,6 @@ from genbound_service.cli import (
     gate,
     jobs,
     options,
-    output,
     reproduce,
     serving,
 )
@@ -37,7 +37,7 @@ class _Commands(click.Group):
                 raise
             faults = error.faults if isinstance(error, GenboundError) else []
             advice = options.advice(ctx, (each.field for each in faults))
-            raise click.ClickException(output.printable(f"{error}{advice}")) from None
+            raise click.ClickException(printable(f"{error}{advice}")) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from genbound.reports.quoting import printable
 from genbound_service.cli import options, output
 
 if TYPE_CHECKING:
@@ -90,4 +91,4 @@ def delete(kind: str, id: str, url: str | None) -> None:
     client = options.connect(url)
     remove = client.delete if kind == "job" else client.delete_dataset
     remove(id)
-    click.echo(f"Deleted {output.printable(id)}", err=True)
+    click.echo(f"Deleted {printable(id)}", err=True)

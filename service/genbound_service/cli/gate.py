@@ -1,6 +1,5 @@
 """`genbound evaluate`, and the exit codes by which a command can gate a release."""
 
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,31 +7,12 @@ from typing import Any
 
 import click
 
+from genbound.reports.quoting import printable
 from genbound_service.cli import options, output
 
-_CLAIM = re.compile(
-    r"\s*(?P<metric>\w+)\s*(\[(?P<detail>.*)\])?(\s+in\s+(?P<group>.+?))?"
-    r"\s*(?P<side>>=|≥|<=|≤)\s*(?P<limit>[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)\s*(?P<percent>%?)\s*"
-)
 _file = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-
-def _claim(text: str) -> dict[str, Any]:
-    from decimal import Decimal
-
-    if not (parts := _CLAIM.fullmatch(text)):
-        raise click.UsageError(
-            f"{text[:100]!r} is not a claim; write METRIC[CLASS] in GROUP >= LIMIT, or with <=, "
-            "inside single quotes. The class and the group may be left out"
-        )
-    limit = float(Decimal(parts["limit"]).scaleb(-2 if parts["percent"] else 0))
-    claim = {"metric": parts["metric"].lower(), "group": parts["group"]}
-    claim["at_least" if parts["side"] in (">=", "≥") else "at_most"] = limit
-    if parts["detail"] is not None and "quantile" in parts["metric"]:
-        claim["quantile"] = options.value_of(parts["detail"])
-    else:
-        claim["class"] = parts["detail"]
-    return {name: value for name, value in claim.items() if value is not None}
+# Each may be repeated, for a column for each class.
+_COLUMN_LISTS = ("label", "prediction", "score", "baseline")
 
 
 def _as_typed(field: str, typed: Mapping[str, str]) -> str:
@@ -68,47 +48,90 @@ def exit_by_result(result: Mapping[str, Any], target: float | None) -> None:
         exit_by_bound(certificate, target)
 
 
+def _checked_claims(texts: tuple[str, ...]) -> list[str]:
+    from genbound.errors import InvalidInput
+    from genbound.evaluation.evaluate.claims import parse_claim
+
+    try:
+        for text in texts:
+            parse_claim(text)
+    except InvalidInput as error:
+        raise click.UsageError(f"{error.faults[0].message}. Put it in single quotes") from None
+    return list(texts)
+
+
+def _chosen_rows(where: tuple[str, ...]) -> dict[str, str] | None:
+    chosen = {column: value for column, _, value in (each.partition("=") for each in where)}
+    if len(chosen) < len(where) or not all("=" in each for each in where):
+        raise click.UsageError("write --where COLUMN=VALUE, once for each column")
+    return chosen or None
+
+
 @click.command()
 @click.argument("file", type=_file)
 @click.argument("assignments", nargs=-1, metavar="[FIELD=VALUE]...")
-@click.option("--label", help="The column of true classes or values.")
+@click.option("--require", multiple=True, metavar="CLAIM", help="What must hold. Repeat it.")
+@click.option(
+    "--label",
+    multiple=True,
+    help="The column of true classes or values. For several labels a row, repeat it.",
+)
 @click.option(
     "--prediction",
     multiple=True,
-    help="The column of predictions. Repeat it for a column of probabilities for each class.",
+    help="The column of predictions. Repeat it for a column for each class.",
 )
-@click.option("--score", help="The column of scores, higher for the positive label.")
+@click.option("--score", multiple=True, help="The column of scores, higher for the positive label.")
+@click.option("--positive-label", help="The class that the score is about.")
 @click.option("--threshold", type=float, help="Predict the positive label from this score up.")
-@click.option("--loss", help="The column of losses.")
-@click.option("--baseline", help="The column of another model's predictions.")
+@click.option("--grade", help="The column of grades, in which higher is better.")
+@click.option("--grade-bound", type=float, help="The most that a grade can be.")
+@click.option("--judge", help="The column of a judge's grades, if only some rows have a --grade.")
+@click.option("--loss", help="The column of losses, in which lower is better.")
+@click.option("--loss-bound", type=float, help="The most that a loss can ever be.")
+@click.option(
+    "--unanswered", type=click.Choice(["worst"]), help="Count rows without an answer as wrong."
+)
+@click.option("--baseline", multiple=True, help="The column of another model's answers.")
+@click.option("--baseline-judge", help="The column of the judge's grades for the baseline.")
 @click.option("--group", help="The column to break the metrics down by.")
 @click.option("--cluster", help="The column that marks rows that are not independent.")
-@click.option("--positive-label", help="The class that the score is about.")
+@click.option(
+    "--per", type=click.Choice(["cluster", "row"]), help="With --cluster: what counts once."
+)
+@click.option("--largest-cluster", type=int, help="The most rows that a cluster can ever have.")
+@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Score only these rows.")
+@click.option("--growing", is_flag=True, help="The table will be evaluated again as it grows.")
+@click.option(
+    "--prevalence",
+    type=options.value_of,
+    metavar="SHARE",
+    help="The positive class's real share, or a range such as 0.01,0.03.",
+)
 @click.option(
     "--delta", type=float, help="The chance that a verdict may be wrong.  [default: 0.05]"
 )
 @click.option("--candidates", type=int, help="How many models were tried on these rows.")
-@click.option("--require", multiple=True, metavar="CLAIM", help="What must hold. Repeat it.")
 @click.option("--join", type=_file, help="A second file, whose rows are matched by --on.")
 @click.option("--on", help="The column of ids that both files have.")
+@click.option("--join-on", help="The second file's column of ids, if it has another name.")
+@click.option("--by-position", is_flag=True, help="Match the two files' rows by their order.")
 @options.reading
 @options.report
+@click.option("--junit", type=options.file_path, help="Also write JUnit XML, for a CI system.")
+@click.option("--markdown", type=options.file_path, help="Also write Markdown, for a pull request.")
 @options.force
 @options.as_json
 def evaluate(
     file: Path,
     assignments: tuple[str, ...],
-    prediction: tuple[str, ...],
     require: tuple[str, ...],
-    join: Path | None,
-    on: str | None,
     reading: tuple[str, ...],
-    report: Path | None,
     force: bool,
     as_json: bool,
     **named: Any,
 ) -> None:
-    """Certify a model's metrics from a table of held-out rows. Needs no service.
+    """Certify a model's metrics from a table of held-out rows, or a log. Needs no service.
 
     Exits with 0 only if every claim holds, and with 4 if one fails or is undecided.
     `genbound describe evaluate` lists the metrics and the other fields.
@@ -116,26 +139,35 @@ def evaluate(
     \b
     genbound evaluate test.csv --label truth --prediction guess \\
       --require 'recall[fraud] >= 0.9' --require 'error in eu <= 5%' --report report.html
+    genbound evaluate log.eval --require 'accuracy >= 0.8'
     """
     from genbound.errors import InvalidInput
     from genbound_service.cli.local import LocalRun
 
-    output.check_free(report, force)
-    named["table"] = {"dataset": file} | ({"join": join, "on": on} if join or on else {})
-    named["prediction"] = prediction[0] if len(prediction) == 1 else list(prediction)
-    named["claims"] = [_claim(text) for text in require]
-    given = {name: value for name, value in named.items() if value not in (None, [])}
+    paths = {form: path for form in ("report", "junit", "markdown") if (path := named.pop(form))}
+    if len({path.resolve() for path in [file, *paths.values()]}) <= len(paths):
+        raise click.UsageError("give the table and each file to write its own name")
+    for path in paths.values():
+        output.check_free(path, force)
+    joining = {name: named.pop(name) for name in ("join", "on", "join_on", "by_position")}
+    typed = {name: f"--{name.replace('_', '-')}" for name in named}
+    typed |= {f"table.{name}": f"--{name.replace('_', '-')}" for name in joining}
+    typed |= {f"claims.{place}": f"--require {text!r}" for place, text in enumerate(require)}
+    named |= {n: named[n][0] if len(named[n]) == 1 else list(named[n]) for n in _COLUMN_LISTS}
+    named["table"] = {"dataset": file} | {name: value for name, value in joining.items() if value}
+    named |= {"claims": _checked_claims(require), "where": _chosen_rows(named["where"])}
+    given = {
+        n: value for n, value in named.items() if value not in (None, []) and value is not False
+    }
     if twice := given.keys() & options.pairs(assignments).keys():
         raise click.UsageError(f"{twice.pop()} is given twice")
-    fields = options.fields(assignments, None, given)
     try:
-        run = LocalRun("evaluate", fields, options.pairs(reading))
+        run = LocalRun("evaluate", options.fields(assignments, None, given), options.pairs(reading))
     except InvalidInput as error:
-        typed = {name: f"--{name.replace('_', '-')}" for name in named.keys() - {"table", "claims"}}
-        typed |= {f"claims.{i}": f"--require {text!r}" for i, text in enumerate(require)}
         faults = (f"{_as_typed(each.field, typed)}: {each.message}" for each in error.faults)
-        raise click.ClickException(output.printable("; ".join(faults))) from None
+        raise click.ClickException(printable("; ".join(faults))) from None
     output.show(answer := run.answer(whole=as_json), as_json, "evaluate")
-    if report:
-        output.save(report, run.report().encode(), force)
+    forms = {"report": run.report, "junit": run.result.junit, "markdown": run.result.markdown}
+    for form, path in paths.items():
+        output.save(path, forms[form]().encode(), force)
     exit_by_result(answer, None)

@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
+from genbound.reports.quoting import printable
 from genbound_service.cli import gate, options, output
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def _show_job(client: "Client", job: "AnyJob", wait: bool, as_json: bool) -> "An
     )
     if job.state in ("failed", "cancelled"):
         cause = job.error.detail if job.error else "it was cancelled"
-        raise click.ClickException(output.printable(f"the job has no result: {cause}"))
+        raise click.ClickException(printable(f"the job has no result: {cause}"))
     return job
 
 

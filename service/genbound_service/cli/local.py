@@ -38,11 +38,11 @@ class LocalRun:
         self._files = FilesByPath(ReadOptions.parse(reading))
         self._request = self._files.with_ids(dict(fields))
         with progress_bar() as progress, single_answer():
-            self._result = self._operation.run_here(self._request, progress, self._files.find)
+            self.result = self._operation.run_here(self._request, progress, self._files.find)
 
     def answer(self, whole: bool) -> dict[str, Any]:
         """The result's JSON. Unless it is wanted `whole`, each array is a few words."""
-        return self._result.model_dump(mode="json", context=None if whole else IN_BRIEF)  # type: ignore[no-any-return]
+        return self.result.model_dump(mode="json", context=None if whole else IN_BRIEF)  # type: ignore[no-any-return]
 
     def report(self) -> str:
         from genbound.reports.report import Report, Source
@@ -54,7 +54,7 @@ class LocalRun:
             sources[id] = Source(self._files.find(id).filename, f"SHA-256 {digest}")
         return Report(
             answer=self.answer(whole=False),
-            plots=list(self._result.plots().values()),
+            plots=list(self.result.plots().values()),
             operation=self._operation,
             version=self._operation.version,
             request=self._request | {"reading": self._reading},
@@ -67,7 +67,7 @@ class LocalRun:
         A matrix with named columns is saved as CSV too, since npy has no room for the names.
         """
         folder.mkdir(parents=True, exist_ok=True)
-        for name, field in data_fields(self._result):
+        for name, field in data_fields(self.result):
             if isinstance(field, Table):
                 files = {"csv": b"".join(write_table(field.frame, "csv"))}
             else:

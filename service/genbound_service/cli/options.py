@@ -15,7 +15,10 @@ CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
 # Fields that hold an id or a column's name, which may look like a number.
 _NAMES = ("dataset", "array", "join", "on", "join_on", "column")
-_COLUMN_FIELDS = ("label", "prediction", "score", "loss", "baseline", "group", "cluster")
+_COLUMN_FIELDS = (
+    *("label", "prediction", "score", "grade", "loss", "baseline"),
+    *("judge", "baseline_judge", "group", "cluster"),
+)
 _LABELLED = ("train", "test", "data")
 _ABOUT_FILES = ("header", "skip_rows", "skip_footer", "sheet", "decimal", "encoding")
 _TYPED = "genbound.typed"

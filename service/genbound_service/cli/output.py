@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from genbound.reports.quoting import printable
+
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
@@ -22,11 +24,6 @@ NO_ANSWER = 3
 NOT_PASSED = 4
 
 _MAX_ROWS = 20
-
-
-def printable(text: str) -> str:
-    """Text from files and labels must not steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _wrapped(text: str, indent: int = 0) -> str:

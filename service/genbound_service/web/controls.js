@@ -39,6 +39,7 @@ function typed(schema) {
   function read() {
     const text = node.value.trim();
     if (!text) return undefined;
+    if (variantOf(schema, "object") && text.startsWith("{")) return json(text);
     if (!list) return scalar(text, schema);
     if (text.startsWith("[")) return json(text);
     const values = entries(text, list.items).map((entry) => scalar(entry, list.items));
@@ -155,7 +156,8 @@ function records(name, schema, form) {
 
 export function controlFor(name, schema, form) {
   const [first, ...others] = variants(schema);
-  const record = first.items?.$ref && form.definition(first.items.$ref);
+  const named = first.items && variants(first.items).find((each) => each.$ref);
+  const record = named && form.definition(named.$ref);
   if (record) return records(name, record, form);
   if (schema.column_of) return columnName(schema);
   if (schema.class_of) return className(schema, form);

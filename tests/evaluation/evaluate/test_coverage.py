@@ -114,10 +114,12 @@ def check_coverage(rows, units, fields, subjects):
         below = row.low is not None and value < row.low - 1e-12
         return below, row.high is not None and value > row.high + 1e-12
 
-    claims = [subject | {"at_least": -1} for subject in subjects]
+    claims = [subject | {"at_least": 0} for subject in subjects]
     alone, together = [], 0
     for table in samples(rows, units):
-        result = genbound.run("evaluate", table=table, **fields, claims=claims, delta=DELTA)
+        result = genbound.run(
+            "evaluate", table=table, **fields, claims=claims, delta=DELTA, loss_bound=1
+        )
         alone.append([misses(claim) for claim in result.claims])
         together += any(any(misses(row)) for row in result.metrics)
     counts = np.sum(alone, axis=0)

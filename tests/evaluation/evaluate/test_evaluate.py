@@ -8,28 +8,11 @@ from sklearn import metrics
 
 import genbound
 from genbound.errors import InvalidInput
-from genbound.evaluation.evaluate.schema import NAMES, EvaluateResult
+from genbound.evaluation.evaluate.metrics import NAMES
+from genbound.evaluation.evaluate.result import EvaluateResult
 from genbound.plotting import render
-
-
-def evaluate(table, *claims, **fields):
-    roles = {name: name for name in table} if "label" in table or "loss" in table else {}
-    return genbound.run("evaluate", table=table, claims=list(claims), **roles | fields)
-
-
-def by_name(result):
-    return {row.caption: row for row in result.metrics}
-
-
-def confusion(hits, misses, alarms, quiet, names=("fraud", "ok")):
-    counts, (yes, no) = [hits, misses, alarms, quiet], names
-    return {
-        "label": np.repeat([yes, yes, no, no], counts),
-        "prediction": np.repeat([yes, no, yes, no], counts),
-    }
-
-
-FRAUD = confusion(57, 23, 4, 916)
+from tests.evaluation.evaluate.tables import FRAUD, by_name, confusion, evaluate
+from tests.refusals import refused
 
 
 @pytest.mark.slow
@@ -103,7 +86,7 @@ def test_each_claim_has_the_whole_delta_and_the_table_shares_it():
     assert [claim.bound.direction for claim in result.claims] == ["lower"] * 3 + ["upper"]
     assert result.passed is False
     assert "recall[fraud] ≥ 0.9 fails" in result.summary
-    assert "The lowest recall is 0.7125, for 'fraud'" in result.summary
+    assert "The lowest recall is 0.7125, for 'fraud'" in evaluate(FRAUD).summary
 
 
 @pytest.mark.parametrize("groups", [0, 3])
@@ -132,15 +115,14 @@ def test_the_tables_intervals_spend_no_more_than_delta(groups):
         {"metric": "accuracy_gain", "at_least": 0.002},
     ],
 )
-def test_an_undecided_claim_is_decided_by_about_the_rows_that_it_names(claim):
+def test_an_undecided_claim_is_decided_by_the_rows_that_it_names_and_not_by_an_eighth(claim):
     table = confusion(57, 23, 4, 916, (1, 0))
     table |= {"loss": np.linspace(0, 1, 1000), "score": table["prediction"] * 1.0}
     table["baseline"] = np.r_[[0] * 5, table["prediction"][5:57], 1, table["prediction"][58:]]
 
     def answer(times):
-        return evaluate(
-            {name: np.tile(cells, times) for name, cells in table.items()}, claim
-        ).claims[0]
+        tiled = {name: np.tile(cells, times) for name, cells in table.items()}
+        return evaluate(tiled, claim, loss_bound=1).claims[0]
 
     first = answer(1)
     assert first.verdict == answer(max(1, int(first.rows_needed / 8000))).verdict == "undecided"
@@ -190,9 +172,11 @@ def test_the_worst_group_and_the_gap():
     assert (worst.low, worst.high) == pytest.approx(
         (beta.ppf(0.05 / 3, 40, 61), beta.isf(0.05, 41, 60))
     )
-    assert gap.high == pytest.approx(beta.isf(0.025, 41, 60) - beta.ppf(0.025, 10, 191))
-    assert gap.low == pytest.approx(beta.ppf(0.05 / 6, 40, 61) - beta.isf(0.05 / 6, 11, 190))
-    assert "worst in group 'us'" in result.summary
+    # Two separate limits would be wider.
+    assert 0.35 < gap.high < beta.isf(0.025, 41, 60) - beta.ppf(0.025, 10, 191)
+    assert 0.35 > gap.low > beta.ppf(0.05 / 6, 40, 61) - beta.isf(0.05 / 6, 11, 190)
+    assert worst.worst_group == gap.worst_group == "us"
+    assert "worst in group 'us'" in evaluate(table).summary
 
 
 def test_a_group_without_the_class_keeps_the_worst_group_undecided():
@@ -272,7 +256,7 @@ def test_probabilities_and_thresholds_give_predictions():
 
 def test_padding_must_be_named_and_is_then_left_out():
     table = {"label": [0, 1, 1, 0] + [-100] * 96, "prediction": [0, 1, 0, 1] + [-100] * 96}
-    with pytest.raises(InvalidInput, match=r"^label: 96 rows are labelled -100"):
+    with refused("ambiguous", "label", 96):
         evaluate(table)
     plain = evaluate({name: cells[:4] for name, cells in table.items()})
     assert evaluate(table, ignore_padding=True).metrics == plain.metrics
@@ -311,57 +295,57 @@ PETS |= {"caps": ["Cat", "dog"], "gap": [1, None], "third": [1 / 3, 1.0]}
 PAIR = {"label": "y", "prediction": "p"}
 
 
+NUMBERS = {"label": "z", "prediction": "s"}
+
+
 @pytest.mark.parametrize(
-    ("fields", "cause"),
+    ("fields", "fault"),
     [
-        ({}, "prediction: name the columns"),
-        ({"prediction": "p"}, "label: is needed"),
-        ({"label": "y", "prediction": "y"}, "prediction: names the same column"),
-        (PAIR | {"baseline": "p"}, "baseline: names the same column"),
-        ({"label": "y", "prediction": "q"}, "prediction: there is no column 'q'"),
-        ({"label": "n", "prediction": "gap"}, "prediction: .*missing value"),
-        ({"label": "y", "prediction": "n"}, "prediction: .*share no class"),
-        ({"label": "y", "prediction": "caps"}, "prediction: has 'Cat' where the labels have 'cat'"),
-        ({"label": "n", "prediction": "s"}, "prediction: holds fractions"),
-        ({"label": "y", "score": "s"}, "positive_label: is needed"),
-        ({"label": "y", "score": "s", "positive_label": "cow"}, "positive_label: no row .* 'cow'"),
-        ({"label": "z", "score": "s"}, "score: is for classes"),
-        ({"label": "n", "score": "s", "baseline": "z"}, "baseline: is compared with"),
-        ({"loss": "z"}, "loss: holds -2.5"),
-        ({"label": "z", "prediction": "s", "error_bound": 1}, "error_bound: .*off by 2.8"),
+        ({}, ("required", "prediction", "'y', 'p'")),
+        ({"prediction": "p"}, ("required", "label")),
+        ({"label": "y", "prediction": "y"}, ("same_data", "prediction")),
+        (PAIR | {"baseline": "p"}, ("same_data", "baseline")),
+        (PAIR | {"grade": "n"}, ("conflict", "grade")),
+        ({"label": "y", "prediction": "q"}, ("unknown_name", "prediction", "'q'")),
+        ({"label": "n", "prediction": "gap"}, ("missing_values", "prediction")),
+        ({"label": "gap", "prediction": "n"}, ("missing_values", "label")),
+        ({"label": "y", "prediction": "n"}, ("mismatch", "prediction")),
+        ({"label": "y", "prediction": "caps"}, ("mismatch", "prediction", "'Cat'")),
+        ({"label": "n", "prediction": "s"}, ("wrong_type", "prediction")),
+        ({"label": "y", "score": "s"}, ("required", "positive_label")),
+        ({"label": "y", "score": "s", "positive_label": "cow"}, ("unknown_name", "positive_label")),
+        ({"label": "z", "score": "s"}, ("conflict", "score")),
+        ({"loss": "z"}, ("out_of_range", "loss", "-2.5")),
+        (NUMBERS | {"error_bound": 1}, ("out_of_range", "error_bound", "2.8")),
+        ({"label": "third", "prediction": "n", "error_bound": 1 / 3}, ("premise", "error_bound")),
+        (NUMBERS | {"baseline": "n"}, ("required", "error_bound")),
         (
-            {"label": "third", "prediction": "n", "error_bound": 1 / 3},
-            "error_bound: equals the largest",
+            {"label": "z", "prediction": "gap", "unanswered": "worst"},
+            ("missing_values", "prediction"),
         ),
-        ({"label": "z", "prediction": "s", "baseline": "n"}, "error_bound: is needed"),
-        (
-            {"label": "z", "prediction": "s"} | claim("accuracy"),
-            "claims.0: .*is for classification",
-        ),
-        (
-            {"label": "z", "prediction": "s"} | claim("mean_absolute_error"),
-            "claims.0: .*error_bound",
-        ),
-        ({"label": "n", "score": "z"} | claim("brier"), "claims.0: .*between 0 and 1"),
+        (NUMBERS | claim("accuracy"), ("conflict", "claims.0")),
+        (NUMBERS | claim("mean_absolute_error"), ("required", "claims.0", "error_bound")),
+        ({"label": "n", "score": "z"} | claim("brier"), ("wrong_type", "score")),
         (
             {"label": "n", "score": "z"} | claim("auc", **{"class": 0}),
-            "claims.0.class: `score` is for",
+            ("conflict", "claims.0.class"),
         ),
-        (PAIR | claim("recal"), "claims.0.metric: give one of accuracy"),
-        (PAIR | claim("recall"), "claims.0.class: is needed"),
-        (PAIR | claim("recall", **{"class": "cow"}), "claims.0.class: no row .*'cat', 'dog'"),
-        (PAIR | claim("accuracy", **{"class": "cat"}), "claims.0.class: .*not of one class"),
-        (PAIR | claim("accuracy", at_least=90), "claims.0: .*write 90% as 0.9"),
-        (PAIR | claim("accuracy", at_most=1), "claims.0: give either"),
-        (PAIR | claim("accuracy", group="eu"), "claims.0: .*`group`"),
-        (PAIR | {"group": "n"} | claim("accuracy", group="eu"), "claims.0.group: no row"),
-        (PAIR | claim("error_quantile"), "claims.0.quantile"),
-        (PAIR | claim("auc"), "claims.0: .*`score`"),
+        (PAIR | claim("recal"), ("unknown_name", "claims.0.metric", "recall")),
+        (PAIR | claim("recall"), ("required", "claims.0.class")),
+        (PAIR | claim("recall", **{"class": "cow"}), ("unknown_name", "claims.0.class", "'cat'")),
+        (PAIR | claim("accuracy", **{"class": "cat"}), ("conflict", "claims.0.class")),
+        (PAIR | claim("accuracy", at_least=90), ("out_of_range", "claims.0", "90% as 0.9")),
+        (PAIR | claim("accuracy", at_most=1), ("conflict", "claims.0")),
+        (PAIR | claim("accuracy", group="eu"), ("required", "claims.0", "`group`")),
+        (PAIR | {"group": "n"} | claim("accuracy", group="eu"), ("unknown_name", "claims.0.group")),
+        (PAIR | claim("error_quantile"), ("required", "claims.0.quantile")),
+        (PAIR | claim("auc"), ("required", "claims.0", "`score`")),
+        (PAIR | {"claims": ["accuracy >= 0.5"] * 201}, ("too_many", "claims")),
     ],
 )
-def test_a_faulty_request_is_refused_with_its_cause(fields, cause):
-    with pytest.raises(InvalidInput, match=f"^{cause}"):
-        genbound.run("evaluate", table=PETS, **fields)
+def test_a_faulty_request_is_refused_with_its_cause(fields, fault):
+    with refused(*fault):
+        genbound.evaluate(PETS, **fields)
 
 
 @pytest.mark.slow
@@ -377,7 +361,7 @@ def test_any_small_table_gives_ordered_limits_or_a_refusal(data):
     table = {name: column(*values) for name in ("label", "prediction", "baseline")}
     table |= {"score": column(0.0, 0.5, 1.0), "loss": column(0.0, 1e-320, 0.3, 1.0)}
     table |= {"group": column("a", "b", "c"), "cluster": column(7, 8, 9)}
-    fields = {"delta": draw(st.sampled_from([1e-100, 0.05, 0.5, 0.999]))}
+    fields = {"loss_bound": 1, "delta": draw(st.sampled_from([1e-100, 0.05, 0.5, 0.999]))}
     if 0.5 in values:
         fields["error_bound"] = draw(st.sampled_from([4, 1e40]))
         del table["score"]

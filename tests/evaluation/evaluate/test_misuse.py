@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import genbound
-from genbound.errors import InvalidInput
-
-from .test_evaluate import by_name, confusion, evaluate
+from tests.evaluation.evaluate.tables import by_name, confusion, evaluate
+from tests.refusals import refused
 
 COUNTS = (8, 2, 30, 960)
 BINARY, TEXT = confusion(*COUNTS, names=(1, 0)), confusion(*COUNTS)
@@ -28,7 +27,7 @@ WEAK = np.where(np.arange(1000) < 400, DIGITS, (DIGITS + 3) % 10)
     ],
 )
 def test_classes_that_are_coded_apart_are_refused(table, recoded, field):
-    with pytest.raises(InvalidInput, match=f"{field}.*code both columns alike"):
+    with refused("mismatch", field):
         evaluate(table | {field: recoded})
 
 
@@ -45,6 +44,8 @@ NEAR, NEARER, FAR = (VALUES + RNG.normal(0, size, 2000) for size in (0.2, 0.1, 1
 CLASSES = {"label": TRUTH, "prediction": MODEL}, "accuracy_gain", {}
 NUMBERS = {"label": VALUES, "prediction": NEAR}, "mean_absolute_error_gain", {"error_bound": 20}
 LOSSES = {"loss": 1.0 * (MODEL != TRUTH)}, "loss_gain", {}
+GRADES = {"grade": MODEL == TRUTH}, "grade_gain", {}
+SCORES = {"label": TRUTH, "score": TRUTH + NEAR / 2}, "auc_gain", {}
 
 
 def gain(setting, baseline, **fields):
@@ -63,22 +64,22 @@ def gain(setting, baseline, **fields):
         (NUMBERS, RNG.permutation(NEARER)),
         (NUMBERS, abs(NEARER - VALUES)),
         (LOSSES, 1.0 * (BETTER == TRUTH)),
+        (GRADES, BETTER != TRUTH),
+        (SCORES, NEARER),
     ],
 )
-def test_a_wrong_column_for_a_better_baseline_passes_no_gate(setting, baseline):
+def test_a_wrong_column_for_a_better_baseline_gets_a_warning(setting, baseline):
     result = gain(setting, baseline)
-    assert (result.claims[0].verdict, result.claims[0].bound.status) == ("undecided", "estimated")
-    assert "`weak_baseline`" in result.summary
-    doubted = {row.metric for row in result.metrics if row.status == "estimated"}
-    assert doubted == {row.metric for row in result.metrics if row.metric.endswith("_gain")}
-    assert gain(setting, baseline, weak_baseline=True).passed
+    assert result.passed
+    assert "`baseline`" in result.warnings[0]
+    assert not gain(setting, baseline, weak_baseline=True).warnings
 
 
-def test_a_baseline_that_is_named_like_errors_passes_no_gate():
-    # Errors that fall on the positive class look like a weak model's predictions.
-    table = {"y": TRUTH, "new": MODEL, "old_error": TRUTH * (BETTER == 0)}
-    roles = {"label": "y", "prediction": "new", "baseline": "old_error"}
-    assert not evaluate(table, {"metric": "accuracy_gain", "at_least": 0}, **roles).passed
+def test_the_name_of_the_baseline_plays_no_part():
+    def result(name):
+        return evaluate(CLASSES[0] | {name: POOR}, "accuracy_gain >= 0", baseline=name)
+
+    assert result("old_error") == result("old")
 
 
 @pytest.mark.parametrize(
@@ -89,10 +90,13 @@ def test_a_baseline_that_is_named_like_errors_passes_no_gate():
         (NUMBERS, FAR),
         (NUMBERS, np.full(2000, 0.1)),
         (LOSSES, 1.0 * (POOR != TRUTH)),
+        (GRADES, POOR == TRUTH),
+        (SCORES, TRUTH + FAR),
     ],
 )
 def test_a_weak_or_constant_baseline_can_be_beaten(setting, baseline):
-    assert gain(setting, baseline).passed
+    result = gain(setting, baseline)
+    assert (result.passed, result.warnings) == (True, [])
 
 
 SHARED = np.arange(2000) // 40
@@ -116,7 +120,9 @@ def test_like_rows_of_one_id_certify_nothing_until_the_request_says_what_they_ar
 
 
 def test_repeated_patients_certify_nothing_even_if_none_that_was_seen_stands_out():
-    assert not gate({"label": TRUTH, "prediction": TRUTH}, {"patient_id": SHARED}).passed
+    table = {"label": TRUTH, "prediction": TRUTH, "patient_id": SHARED}
+    result = evaluate(table, "error <= 0.01", "error <= 0.06")
+    assert [claim.verdict for claim in result.claims] == ["undecided", "holds"]
 
 
 def test_the_cluster_must_be_the_widest_id():
@@ -151,8 +157,10 @@ def test_an_id_whose_rows_fall_on_the_wrong_side_together_gets_no_threshold(targ
 
 
 def test_an_id_that_only_goes_with_the_label_leaves_recall_its_threshold():
-    labels = np.random.default_rng(0).random(2000) < SHARED / 50
-    table = {"y": labels, "s": labels + VALUES / 4, "category_id": SHARED}
+    rng = np.random.default_rng(0)
+    categories = rng.integers(50, size=2000)
+    labels = rng.random(2000) < categories / 50
+    table = {"y": labels, "s": labels + VALUES / 4, "category_id": categories}
     fields = {"table": table, "label": "y", "score": "s"}
     assert genbound.run("choose-threshold", **fields, metric="recall", at_least=0.8).threshold
     assert by_name(genbound.run("evaluate", **fields))["auc"].status == "certified"
@@ -164,7 +172,7 @@ def test_an_id_that_only_goes_with_the_label_leaves_recall_its_threshold():
 )
 def test_rows_may_fare_alike_in_any_of_their_outcomes(fields):
     table = SCORED | {"p": MODEL, "loss": (SHARED < 5) / 2}
-    result = genbound.run("evaluate", table=table, label="y", **fields)
+    result = genbound.run("evaluate", table=table, label="y", loss_bound=1, **fields)
     assert {row.status for row in result.metrics} == {"estimated"}
 
 
@@ -206,7 +214,7 @@ def test_ids_that_mark_no_clusters_are_let_be(table, ids):
 def test_a_class_that_is_spelled_in_two_ways_is_refused(names, field):
     column = np.repeat([*names, "0"], [8, 2, 990])
     table = {"label": BINARY["label"], "prediction": BINARY["prediction"], field: column}
-    with pytest.raises(InvalidInput, match=f"{field}.*spell it in one way"):
+    with refused("ambiguous", field):
         evaluate(table)
 
 
@@ -219,13 +227,13 @@ def test_many_classes_may_differ_only_in_their_case():
 def test_a_range_that_was_read_off_the_rows_is_refused():
     errors = np.random.default_rng(0).exponential(size=50)
     table = {"label": np.zeros(50), "prediction": errors / 2, "baseline": errors}
-    with pytest.raises(InvalidInput, match=r"error_bound.*read off the rows"):
+    with refused("premise", "error_bound"):
         evaluate(table, error_bound=errors.max())
-    with pytest.raises(InvalidInput, match=r"loss_bound.*read off the rows"):
+    with refused("premise", "loss_bound"):
         evaluate({"loss": errors}, loss_bound=errors.max())
     assert evaluate({"loss": errors.clip(max=np.e / 2)}, loss_bound=np.e / 2).metrics
 
 
 def test_padding_that_was_saved_as_a_decimal_text_is_found():
-    with pytest.raises(InvalidInput, match="padding"):
+    with refused("ambiguous", "label", "padding"):
         evaluate({"label": ["1.0", "-100.0"], "prediction": ["0.0", "-100.0"]})
