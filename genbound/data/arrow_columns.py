@@ -8,7 +8,7 @@ numbers: `as_numbers` gives those to whoever asks for them.
 import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -19,12 +19,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from genbound.data.array_info import MOST_LABELS, plain
-from genbound.data.column_facts import describe_column
+from genbound.data.column_facts import counts_rows, describe_column
 from genbound.data.column_info import MAX_NAME_LENGTH, ColumnInfo
 from genbound.data.frames import distinct_names, quoted
 
 # What pandas and readr call a row index that has no name of its own.
-UNNAMED_INDEX = re.compile(r"|Unnamed: .*|__index_level_\d+__|\.\.\.1")
+_UNNAMED_INDEX = re.compile(r"|Unnamed: .*|__index_level_\d+__|\.\.\.1")
 # No format has a class of these names. The second is how Weka writes a missing label.
 _NO_WORDS = ["", "1:?"]
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -36,52 +36,62 @@ def typed_table(table: Any) -> tuple[Any, list[ColumnInfo]]:
 
     Raises ValueError if it is no table.
     """
-    given, index = _columns_and_index(table)
-    kept = [(name, cells) for name, cells in given if not (name in index and _is_unnamed(name))]
-    pairs = [(name, standard(cells)) for name, cells in flattened(kept)]
-    lengths = {len(cells): name for name, cells in pairs}
+    given = _columns_of(table)
+    lengths = {len(cells): name for name, cells in given}
     if len(lengths) > 1:
         sizes = ", ".join(f"{quoted(name)} has {n:,}" for n, name in islice(lengths.items(), 5))
         raise ValueError(f"the columns differ in length ({sizes}); give each a value for every row")
     if not any(lengths):
         raise ValueError("is empty; give at least one column and one row")
-    names, columns = checked_names([name for name, _ in pairs]), [cells for _, cells in pairs]
+    names, columns = zip(*flattened(given), strict=True)
+    index = pandas_index(table, names)
+    cells = dict(enumerate(map(standard, columns)))
+    kept = final_names(names, cells, index)
     infos = [
-        describe_column(name, cells).model_copy(update={"is_index": name in index})
-        for name, cells in zip(names, columns, strict=True)
+        describe_column(name, cells[place]).model_copy(update={"is_index": place in index})
+        for place, name in kept.items()
     ]
-    return pa.table(columns, names), infos
+    return pa.table({name: cells[place] for place, name in kept.items()}), infos
 
 
-def _columns_and_index(table: Any) -> tuple[list[tuple[str, Any]], list[str]]:
+def _columns_of(table: Any) -> list[tuple[str, Any]]:
     if not isinstance(table, Mapping) and not hasattr(table, "iloc"):
         whole = pa.table(table)
-        return list(zip(whole.column_names, whole.columns, strict=True)), pandas_index(whole)
-    levels = table.index.names if hasattr(table, "iloc") else []
-    index = [name for name in levels if name is not None and name not in table]
-    pairs = [*((name, table.index.get_level_values(name)) for name in index), *table.items()]
-    return [(str(name), arrow_column(values)) for name, values in pairs], list(map(str, index))
+        return list(zip(whole.column_names, whole.columns, strict=True))
+    pairs = [(str(name), arrow_column(values)) for name, values in table.items()]
+    levels = (table.index.get_level_values(level) for level in _index_levels(table))
+    return [*(("" if i.name is None else str(i.name), arrow_column(i)) for i in levels), *pairs]
 
 
-def _is_unnamed(name: str) -> bool:
-    return bool(UNNAMED_INDEX.fullmatch(name))
+def _index_levels(table: Any) -> list[int]:
+    """The levels of a pandas table's index that are not among its columns too."""
+    names = table.index.names if hasattr(table, "iloc") else []
+    return [level for level, name in enumerate(names) if name not in table]
 
 
-def pandas_index(table: Any) -> list[str]:
-    """The columns of an Arrow table that were the index of the pandas table that it came from."""
-    facts = json.loads((table.schema.metadata or {}).get(b"pandas", "{}"))
-    return [name for name in facts.get("index_columns", []) if isinstance(name, str)]
+def pandas_index(table: Any, names: Sequence[str]) -> set[int]:
+    """The places, among these names of its columns, of a table's pandas index."""
+    if not isinstance(table, pa.Table | pa.RecordBatch):
+        return set(range(len(_index_levels(table))))
+    index = json.loads((table.schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+    return {place for place, name in enumerate(names) if name in index}
 
 
-def checked_names(names: list[str]) -> list[str]:
-    """Distinct names for columns. Raises ValueError for one too long for a request to give."""
-    names = distinct_names(names)
-    if len(longest := max(names, key=len)) > MAX_NAME_LENGTH:
-        raise ValueError(
-            f"the name of column {quoted(longest)} has over {MAX_NAME_LENGTH} characters; "
-            "shorten it"
-        )
-    return names
+def final_names(names: Sequence[str], cells: Mapping[int, Any], index: Set[int]) -> dict[int, str]:
+    """A distinct name for each of the columns in `cells`, by its place.
+
+    An index without a name is called `index`, or is left out if it only counts the rows.
+    Raises ValueError for a name that is too long.
+    """
+    kept = {place: names[place] or str(place) for place in cells}
+    for place in index & kept.keys():
+        if _UNNAMED_INDEX.fullmatch(names[place]):
+            kept[place] = "row index" if "index" in names else "index"
+            if cells[place].type == pa.int64() and counts_rows(cells[place]) and len(kept) > 1:
+                del kept[place]
+    if len(longest := max(kept.values(), key=len)) > MAX_NAME_LENGTH:
+        raise ValueError(f"the name {quoted(longest)} has over {MAX_NAME_LENGTH:,} characters")
+    return dict(zip(kept, distinct_names(list(kept.values())), strict=True))
 
 
 def flattened(columns: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
@@ -137,10 +147,8 @@ def _plain_series(series: Any) -> Any:
     """Arrow knows no sparse series, and would hold the bins of `pandas.cut` as pairs of numbers."""
     if hasattr(series, "sparse"):
         return series.sparse.to_dense()
-    kind = getattr(series, "dtype", None)
-    if str(getattr(getattr(kind, "categories", None), "dtype", kind)).startswith(
-        ("interval", "period")
-    ):
+    values = getattr(series.dtype, "categories", series)
+    if str(values.dtype).startswith(("interval", "period")):
         return series.astype("category").map(str, na_action="ignore")
     return series
 
@@ -154,9 +162,8 @@ def _plain_cell(cell: Any) -> Any:
 
 def standard(cells: Any) -> Any:
     """An Arrow column as one array, of one of the types that this module lists."""
-    if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
-        cells = coded(cells)
-    cells = _one_array(cells)
+    is_text = cells.type in (pa.string(), pa.large_string(), pa.string_view())
+    cells = coded(cells) if is_text else _one_array(cells)
     if not pa.types.is_dictionary(cells.type):
         cells = _simple(cells)
         return standard(cells) if cells.type == pa.string() else cells
@@ -179,6 +186,8 @@ def coded(text: Any) -> Any:
 
     Ids would gain nothing for the cost of hashing them, so each is taken for a new word.
     """
+    if pa.types.is_dictionary(text.type):
+        return _one_array(text)
     if len(text[: 2 * MOST_LABELS].unique()) <= MOST_LABELS or text.null_count:
         return _one_array(text.dictionary_encode())
     rows = np.arange(len(text), dtype=np.int32)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from genbound.data.array_info import LONGEST_LABEL, MOST_LABELS
 from genbound.data.column_info import COUNTS_ROWS, ID_NAME, ColumnInfo, ColumnType
@@ -50,9 +49,9 @@ def describe_column(name: str, cells: Any, row_number: RowNumber = counted_from_
     if kind == "list":
         facts |= _list_facts(cells, row_number)
     if kind in ("integer", "number"):
-        facts["like_id"] = _like_id(name, values := cells.to_numpy(zero_copy_only=False))
-        if kind == "number" and (infinite := np.isinf(values)).any():
-            facts["first_infinite"] = row_number(int(infinite.argmax()))
+        facts["like_id"] = _like_id(name, cells)
+    if kind == "number" and (infinite := np.isinf(cells.to_numpy(zero_copy_only=False))).any():
+        facts["first_infinite"] = row_number(int(infinite.argmax()))
     return ColumnInfo(**facts)
 
 
@@ -77,13 +76,19 @@ def _first_true(flags: Any) -> int:
     return int(flags.fill_null(False).to_numpy(zero_copy_only=False).argmax())
 
 
-def _like_id(name: str, values: NDArray[Any]) -> str | None:
+def counts_rows(cells: Any) -> bool:
+    """Whether a column of numbers is 0, 1, 2, … or 1, 2, 3, …"""
+    values = cells.to_numpy(zero_copy_only=False)
+    spans = values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
+    return bool(spans and (np.diff(values) == 1).all())
+
+
+def _like_id(name: str, cells: Any) -> str | None:
     if ID_NAME.fullmatch(name):
         return "is named like an id"
     # Fewer rows may count up by chance. A column with a name gets more benefit of the doubt.
-    enough = len(values) >= (5 if name.isdecimal() else 10)
-    spans = enough and values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
-    return COUNTS_ROWS if spans and (np.diff(values) == 1).all() else None
+    enough = len(cells) >= (5 if name.isdecimal() else 10)
+    return COUNTS_ROWS if enough and counts_rows(cells) else None
 
 
 def _list_facts(lists: Any, row_number: RowNumber) -> dict[str, Any]:

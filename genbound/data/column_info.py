@@ -14,7 +14,7 @@ ID_NAME = re.compile(
     r"(?i:id|idx|index|#|no\.?|nr\.?|row|row[ _]?(number|num|no|id)|unnamed: \d+|.*[ _.-]id)"
     r"|.*[a-z]I[dD]"
 )
-MAX_NAME_LENGTH = 256
+MAX_NAME_LENGTH = 10_000
 
 
 class ColumnInfo(Model):
@@ -31,6 +31,11 @@ class ColumnInfo(Model):
         None, description="The length of a `list`, if every row holds equally many numbers."
     )
     is_index: bool = Field(False, description="A row index, which is used only if it is named.")
+    name_in_doubt: bool = Field(
+        False,
+        description="Its name may be a cell of the file's first sample, so the column is used only "
+        "if it is named.",
+    )
     like_id: str | None = Field(None, description="Why it is a feature only if it is named.")
     not_numbers: str | None = Field(None, description="Why it cannot serve as numbers.")
     not_labels: str | None = Field(None, description="Why it cannot serve as labels.")

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from genbound.data.column_info import ColumnRole
 from genbound.fields import Model
 
 Compression = Literal["gzip", "bzip2", "xz", "zip"]
@@ -48,7 +47,4 @@ class Reading(Model):
     )
     dropped: list[str] = Field(default_factory=list, description="Columns that were left out.")
     first_index: int | None = Field(None, description="LIBSVM: the index of the first column.")
-    roles: dict[str, ColumnRole] | None = Field(
-        None, description="Of an evaluation's log: the columns of models, of items and of grades."
-    )
     notes: list[str] = Field(default_factory=list, description="Every other decision, in words.")

@@ -7,6 +7,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 import numpy as np
@@ -21,55 +22,59 @@ from genbound.data.references import NAME_PATTERN
 from genbound.errors import InvalidInput
 from genbound.files.source import Source
 from genbound.files.text import Text
-from genbound.files.upload import ReadLimits, ReadOptions, Upload
+from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
-MOST_ARRAYS = 64
+MAX_ARRAYS = 64
 _MATLAB_COMPRESSED = 15
 _SPARSE_PART = re.compile("format|shape|data|indices|indptr|row|col|coords|offsets|_is_array")
 _LONGEST_HEADER = 1 << 14
 
 
 def read_npy(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
-    options.allow_only("label", "drop", kind="an npy file")
+    """The array as `x`. If the options name columns of it, the `label` is split off as `y`."""
     with source.open() as stream:
         limits.check_arrays(_declared_bytes(stream, source.size, "x"))
         values = _load(stream)
     if options.drop is None and (options.label is None or options.unlabelled):
-        return Upload({"x": values}, Reading(format="npy"))
+        return Upload(Reading(format="npy"), {"x": values})
 
-    from genbound.files.columns import MOST_COLUMNS, Columns, assign_roles
+    from genbound.files.columns import MAX_COLUMNS, ColumnFinder
 
-    if values.ndim != 2 or not 0 < values.shape[1] <= MOST_COLUMNS:
+    if values.ndim != 2 or not 0 < values.shape[1] <= MAX_COLUMNS:
         raise InvalidInput(
             "label" if options.drop is None else "drop",
-            f"needs a matrix of 1 to {MOST_COLUMNS:,} columns, but the array has shape "
+            f"needs a matrix of 1 to {MAX_COLUMNS:,} columns, but the array has shape "
             f"{values.shape}; leave it out, and save `x` and `y` in an npz",
+            code="wrong_shape",
         )
-    roles = assign_roles(Columns(values.shape[1]), options)
-    arrays = {"x": values.take(roles.features, axis=1)} if roles.features else {}
-    if roles.label is not None:
-        arrays["y"] = values[:, roles.label].copy()
-    return Upload(dict(arrays), Reading(format="npy", **roles.report()))
+    label, dropped, _ = ColumnFinder([""] * values.shape[1]).chosen(options)
+    features = np.delete(values, list(dropped if label is None else {*dropped, label}), axis=1)
+    arrays: dict[str, Any] = {"x": features} if features.shape[1] else {}
+    reading = Reading(format="npy", dropped=list(map(str, sorted(dropped))))
+    if label is None:
+        return Upload(reading, arrays)
+    return Upload(reading, arrays | {"y": values[:, label].copy()}).with_facts(label=str(label))
 
 
 def read_npz(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
-    harmless = ["label"] if options.unlabelled or options.label == "y" else []
-    options.allow_only(*harmless, kind="an npz file, whose arrays keep their names (`x` and `y`)")
+    """The arrays under their names, or the sparse matrix that they make up as `x`."""
+    source.check_members(limits)
+    members = _by_array_name(source.members or {})
     with source.open() as packed, zipfile.ZipFile(packed) as archive:
-        members = _members(archive)
         sizes = (_declared_bytes(archive.open(m), m.file_size, n) for n, m in members.items())
         limits.check_arrays(sum(sizes))
         if {"format", "shape", "data"} <= members.keys():
             if others := [name for name in members if not _SPARSE_PART.fullmatch(name)]:
-                raise InvalidInput("file", f"holds a sparse matrix and {others}; upload them apart")
+                raise unreadable(f"holds a sparse matrix and {others}; upload them apart")
             packed.seek(0)
             matrix = _checked_sparse(load_npz(packed), limits)
-            upload = Upload({"x": matrix}, Reading(format="sparse-npz"))
+            upload = Upload(Reading(format="sparse-npz"), {"x": matrix})
         else:
             loaded = {name: _load(archive.open(member)) for name, member in members.items()}
             upload = _by_usual_names(loaded, "npz", [])
-    if options.label is not None and options.unlabelled == ("y" in upload.arrays):
-        raise InvalidInput("label", f"the file holds {sorted(upload.arrays)}; leave this out")
+    if options.label and options.label.lower() != ("y" if "y" in upload.arrays else "none"):
+        cause = f"does not apply to an npz file, whose arrays keep their names: {[*upload.arrays]}"
+        raise InvalidInput("label", f"{cause}; leave it out", code="conflict")
     return upload
 
 
@@ -78,20 +83,19 @@ def _by_usual_names(arrays: dict[str, Any], format: Any, notes: list[str]) -> Up
     renamed = {old: new for old, new in usual.items() if old in arrays and new not in arrays}
     notes += [f"The array `{old}` is named `{new}`." for old, new in renamed.items()]
     arrays = {renamed.get(name, name): values for name, values in arrays.items()}
-    return Upload(arrays, Reading(format=format, notes=notes))
+    return Upload(Reading(format=format, notes=notes), arrays)
 
 
-def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    listed = archive.infolist()
-    if not 1 <= len(listed) <= MOST_ARRAYS:
-        raise InvalidInput("file", f"holds {len(listed)} arrays; save 1 to {MOST_ARRAYS}")
-    members = {member.filename.removesuffix(".npy"): member for member in listed}
-    if len(members) < len(listed):
-        raise InvalidInput("file", "holds two arrays of one name; rename one")
+def _by_array_name(files: dict[str, zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
+    if not 1 <= len(files) <= MAX_ARRAYS:
+        raise unreadable(f"holds {len(files)} arrays; save 1 to {MAX_ARRAYS}")
+    members = {PurePosixPath(name).stem: member for name, member in files.items()}
+    if len(members) < len(files):
+        raise unreadable("holds two arrays of one name; rename one")
     for name in members:
         if not re.fullmatch(NAME_PATTERN, name):
             cure = "use up to 64 letters, digits, `_`, `.` or `-`"
-            raise InvalidInput("file", f"has an array named {quoted(name)}; {cure}")
+            raise unreadable(f"has an array named {quoted(name)}; {cure}")
     return members
 
 
@@ -107,13 +111,13 @@ def _declared_bytes(stream: IO[bytes], stored: int, name: str) -> int:
             "file",
             f"`{name}` holds pickled Python objects, which are never loaded; "
             "convert it with .astype(float), or .astype(str) for labels, and save it again",
+            code="unsupported",
         )
     if dtype.itemsize == 0:
-        raise InvalidInput("file", f"`{name}` is empty; save at least one value")
+        raise unreadable(f"`{name}` is empty; save at least one value")
     size = math.prod(shape) * dtype.itemsize
     if size != stored - head.tell():
-        raise InvalidInput(
-            "file",
+        raise unreadable(
             f"`{name}` should take {size:,} bytes for its shape, but has {stored - head.tell():,}: "
             "the file is truncated or damaged, or was saved to twice; save it again",
         )
@@ -140,32 +144,39 @@ def _checked_sparse(matrix: Any, limits: ReadLimits) -> Any:
     return matrix
 
 
-def read_matrix_market(text: Text, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_matrix_market(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+    """The matrix as `x`, sparse if the file lists coordinates."""
     from scipy.io import mminfo, mmread
 
-    options.allow_only("encoding", *(["label"] if options.unlabelled else []), kind="Matrix Market")
+    text = Text(source, options)
     limits.check_arrays(text.source.size // 2)
     # SciPy's parser reads past the end of a last line that has no line feed.
     content = b"".join(block.data for block in text.blocks(1 << 22)).lstrip()
     # It also stops at what it does not expect, and would take 1,5 or 1D+3 for 1.
     banner = re.match(rb"(?:%[^\0\n]*+\s*+)*+", content)
+    start = banner.end() if banner else 0
     whole = b"integer" in content[:50].lower()
     stray = re.compile(rb"[^-+\s\d]" if whole else rb"[^-+\s\d.eE]")
-    if found := stray.search(content, banner.end() if banner else 0):
+    if found := stray.search(content, start):
         row, kind = content.count(b"\n", 0, found.start()) + 1, "whole" if whole else "finite"
-        raise InvalidInput("file", f"row {row} holds other than plain {kind} numbers; mend it")
+        raise unreadable(f"row {row} holds other than plain {kind} numbers; mend it")
     rows, columns, entries, layout, _, symmetry = mminfo(io.BytesIO(content))
     copies = 1 if symmetry == "general" else 2
     limits.check_arrays(8 * rows * columns if layout == "array" else 16 * copies * entries)
+    if layout == "array" and symmetry != "general":
+        # SciPy would fill what is lacking with zeros. The first line holds the shape.
+        needed = rows * (rows - 1) // 2 + (0 if symmetry == "skew-symmetric" else rows)
+        if (count := sum(1 for _ in re.finditer(rb"\S.*", content[start:])) - 1) != needed:
+            raise ValueError(f"it has {count:,} of its {needed:,} numbers")
     matrix = mmread(io.BytesIO(content), spmatrix=False)
     matrix = _checked_sparse(matrix, limits) if issparse(matrix) else matrix
-    return Upload({"x": matrix}, Reading(format="matrix-market"))
+    return Upload(Reading(format="matrix-market"), {"x": matrix})
 
 
 def read_matlab(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+    """The variables that are arrays of numbers or of labels, under their names."""
     from scipy.io import loadmat
 
-    options.allow_only(*(["label"] if options.unlabelled else []), kind="a MATLAB file")
     with source.open() as stream, warnings.catch_warnings(action="ignore"):
         size = 0
         for count in _matlab_sizes(stream):
@@ -178,8 +189,8 @@ def read_matlab(source: Source, options: ReadOptions, limits: ReadLimits) -> Upl
             notes.append(f"Left out {quoted(name)}: it is no array of numbers or of labels.")
         else:
             arrays[name] = _checked_sparse(value, limits) if issparse(value) else value
-    if not 1 <= len(arrays) <= MOST_ARRAYS:
-        raise InvalidInput("file", f"holds {len(arrays)} real arrays; save 1 to {MOST_ARRAYS}")
+    if not 1 <= len(arrays) <= MAX_ARRAYS:
+        raise unreadable(f"holds {len(arrays)} real arrays; save 1 to {MAX_ARRAYS}")
     notes.append('If samples or atoms are columns, as is usual in MATLAB, add `"transpose": true`.')
     return _by_usual_names(arrays, "matlab", notes[-20:])
 

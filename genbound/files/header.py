@@ -16,43 +16,48 @@ from genbound.errors import InvalidInput
 from genbound.files.columns import check_width
 from genbound.files.notation import MISSING, number_like
 from genbound.files.text import Block, Row
-from genbound.files.upload import ReadOptions
+from genbound.files.upload import ReadOptions, unreadable
 from genbound.numerics.notation import Floats
 
-_MOST_ROWS = 300
+_MAX_ROWS = 300
 # Of a wide table, this many columns tell enough.
-_MOST_COLUMNS = 200
+_MAX_COLUMNS = 200
 _DECIMAL = re.compile(r"-?[0-9]{1,99}([.,][0-9]*)?")
 _USUAL_NAME = re.compile(
     r"(?i)(.*[ _.])?(labels?|target|class|y|pred(s|ict(ed|ions?))?|truth|actual|gold|expected|id"
-    r"|name|file(name)?|path|text|group|category|kind|type|species)([ _.].*)?"
+    r"|guess|name|file(name)?|path|text|group|category|kind|type|species)([ _.].*)?"
     r"|y[ _.]?(true|hat|pred)"
 )
+_ALSO_CLASSES = {"gold", "expected", "name", "text", "kind"}
 
 
 @dataclass(frozen=True)
 class Header:
-    """`names` is None without a header. `sample` holds the first rows of data."""
+    """The top of a table: its titles, its names if it has any, and a sample of its first rows."""
 
     names: list[str] | None
     width: int
     sample: list[Row]
     titles: list[Row]
     line: int
+    # The names are words above words, and could be the first sample instead.
+    in_doubt: bool
 
 
 def find_header(head: Block, delimiter: str, options: ReadOptions) -> Header:
-    rows = list(islice(head.rows(delimiter), _MOST_ROWS))
+    """Where the table starts, and what its columns are called. Raises if that cannot be told."""
+    rows = list(islice(head.rows(delimiter), _MAX_ROWS))
     if not rows:
-        raise InvalidInput("file", "has no values in its first rows; give `skip_rows`")
+        raise unreadable("has no values in its first rows; give `skip_rows`")
     check_width(max(len(row.cells) for row in rows))
     start, has_header = _find_start(rows, options)
     sample = rows[start + has_header :]
     if not sample:
-        raise InvalidInput("file", f"has no rows below row {rows[start].line}, its header")
+        raise unreadable(f"has no rows below row {rows[start].line}, its header")
     names = _names(rows[start], sample, head) if has_header else None
     width = len(names) if names else _width(sample)
-    return Header(names, width, sample, rows[:start], rows[start].line)
+    in_doubt = has_header and not options.header and _may_be_a_sample(rows[start], sample, options)
+    return Header(names, width, sample, rows[:start], rows[start].line, in_doubt)
 
 
 def _width(rows: list[Row]) -> int:
@@ -65,7 +70,7 @@ def _find_start(rows: list[Row], options: ReadOptions) -> tuple[int, bool]:
     """The row at which the table starts, and whether that row is a header."""
     body = [row for row in rows if not _is_comment(row)] or rows
     width, later = _width(body), body[len(body) // 2 :][:20]
-    numeric = [c for c in range(min(width, _MOST_COLUMNS)) if _holds_numbers(_cells(later, c))]
+    numeric = [c for c in range(min(width, _MAX_COLUMNS)) if _holds_numbers(_cells(later, c))]
     above = list(takewhile(lambda row: not _is_data(row, numeric, width), rows[:-1]))
     # A title that is as wide as a table of text stands apart from it.
     first, *below = rows[len(above) :]
@@ -103,6 +108,7 @@ def _find_start(rows: list[Row], options: ReadOptions) -> tuple[int, bool]:
             f"row {above[comments].line} is not a header for the {width} columns below it, nor "
             f"like their rows; mend it, give `skip_rows={data[0].line - 1}` if it is a title, "
             "or give `delimiter` if the columns are split wrongly",
+            code="ambiguous",
         )
     return len(above), has_header
 
@@ -115,6 +121,7 @@ def _refuse_units(row: Row, numeric: list[int]) -> None:
             "skip_rows",
             f"row {row.line} has words such as {quoted(cells[0])} above numbers; if they are "
             f"units, remove them or give `skip_rows={row.line}`, and if not, give `header=true`",
+            code="ambiguous",
         )
 
 
@@ -170,27 +177,35 @@ def _is_asked_for(row: Row, options: ReadOptions) -> bool:
 
 
 def _words_are_names(row: Row, below: list[Row], options: ReadOptions) -> bool:
-    """Whether the first row of a table of text is a header. Raises if that cannot be told."""
-    below = [other for other in below if other.cells != row.cells]
-    columns = [Counter(_cells(below, column)) for column in range(row.length)]
+    """Whether the first row of a table of text may be a header. Raises if it is too unclear."""
     counted = row.cells[: row.length] == list(map(str, range(row.length)))
-    if _is_asked_for(row, options) or counted or not below:
+    if _is_asked_for(row, options) or counted or not below or options.header:
         return True
-    pairs = [(cell, counts) for cell, counts in zip(row.cells, columns, strict=False) if cell]
-    named = any(_USUAL_NAME.fullmatch(cell) and cell not in counts for cell, counts in pairs)
-    if not named and any(cell in counts for cell, counts in pairs):
+    pairs = [(cell, set(_cells(below, c))) for c, cell in enumerate(row.cells) if cell]
+    repeated = any(other.cells == row.cells for other in below)
+    named = any(_USUAL_NAME.fullmatch(c) and (repeated or c not in seen) for c, seen in pairs)
+    if not named and any(cell in seen for cell, seen in pairs):
         return False
     # Paths, ids and dates have digits or marks in the same places as those below them.
-    alike = any(
-        _shape(cell).strip("a _") and _shape(cell) in map(_shape, counts) for cell, counts in pairs
-    )
-    # Good and Turing's estimate of the chance that a sample is new in every column.
-    new = np.prod([(list(counts.values()).count(1) + 1) / (len(below) + 1) for _, counts in pairs])
-    unusual = new < 0.05 and len(set(row.cells)) >= len(pairs) and not _is_comment(row)
-    if options.header or (not alike and (named or unusual)):
-        return True
-    unsplit = ", or cells that need a `delimiter`" if len(row.cells) == 1 else ""
-    raise _in_doubt(row, f"may be the names of the columns{unsplit}")
+    alike = any(_shape(c).strip("a _") and _shape(c) in map(_shape, seen) for c, seen in pairs)
+    twice = len(set(row.cells) - {""}) < len(pairs)
+    unsplit = len(row.cells) == 1 and re.search(r"[^\w\s.()/-]", row.cells[0])
+    if alike or unsplit or (not named and (twice or _is_comment(row))):
+        cause = ", or cells that need a `delimiter`" if len(row.cells) == 1 else ""
+        raise _in_doubt(row, f"may be the names of the columns{cause}")
+    return True
+
+
+def _may_be_a_sample(header: Row, below: list[Row], options: ReadOptions) -> bool:
+    """Whether nothing shows that a header is one: its words could be labels that occur once."""
+    if _is_asked_for(header, options) or _is_comment(header) or not header.cells[0]:
+        return False
+    columns = {name: _cells(below, c) for c, name in enumerate(header.cells[:_MAX_COLUMNS]) if name}
+    if any(number_like(name) or _holds_numbers(cells) for name, cells in columns.items()):
+        return False
+    words = {cell for cells in columns.values() for cell in cells}
+    usual = any(_USUAL_NAME.fullmatch(n) and n.lower() not in _ALSO_CLASSES for n in columns)
+    return not usual or not words.isdisjoint(columns)
 
 
 def _shape(cell: str) -> str:
@@ -217,7 +232,7 @@ def _numbers_are_names(row: Row, below: list[Row], options: ReadOptions) -> bool
         return True
     if from_zero and not words:
         # pandas names columns 0, 1, …. Only 0.0 or True below a 0 shows that it is not a sample.
-        columns = {name: set(_cells(below, int(name))) for name in counts[:_MOST_COLUMNS]}
+        columns = {name: set(_cells(below, int(name))) for name in counts[:_MAX_COLUMNS]}
         for name, cells in columns.items():
             if cells & {f"{name}.0", "True", "False"} and not any(map(str.isdecimal, cells)):
                 return True
@@ -245,7 +260,7 @@ def _evenly_spaced(values: Floats) -> bool:
 
 
 def _values(row: Row) -> Floats:
-    cells = filter(_DECIMAL.fullmatch, row.cells[:_MOST_COLUMNS])
+    cells = filter(_DECIMAL.fullmatch, row.cells[:_MAX_COLUMNS])
     return np.array([float(cell.replace(",", ".")) for cell in cells])
 
 
@@ -254,6 +269,7 @@ def _in_doubt(row: Row, cause: str) -> InvalidInput:
         "header",
         f"row {row.line} ({quoted(', '.join(row.cells[:20]))}) {cause}; give `header=true` if it "
         "is a header, or `header=false` if it is a sample",
+        code="ambiguous",
     )
 
 
@@ -273,8 +289,7 @@ def _names(header: Row, sample: list[Row], head: Block) -> list[str]:
     counted = len(first) >= 5 and first == [str(i + (first[0] != "0")) for i in range(len(first))]
     if len(set(first)) == len(first) and (in_quotes or counted or not _holds_numbers(first)):
         return ["", *names]
-    raise InvalidInput(
-        "file",
+    raise unreadable(
         f"the header in row {header.line} names {len(names)} columns, but row {sample[0].line} has "
         f"{width}; add the missing name, give `delimiter` if the columns are split wrongly, or "
         f"give `skip_rows={header.line}` to read the table without that row",

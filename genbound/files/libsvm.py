@@ -9,17 +9,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from genbound.data.frames import quoted, refuse
+from genbound.data.column_info import ColumnInfo
+from genbound.data.frames import quoted
 from genbound.data.reading import Reading
 from genbound.errors import InvalidInput, TooLarge
-from genbound.files.columns import Cells, Columns, assign_roles, table_upload
+from genbound.files.columns import table_upload
 from genbound.files.delimited import parse_with_arrow
 from genbound.files.notation import Notation
+from genbound.files.source import Source
 from genbound.files.text import Block, Text
-from genbound.files.upload import ReadLimits, ReadOptions, Upload
+from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
 _BLOCK = 1 << 20
-_OPTIONS = ("label", "skip_rows", "similar_labels", "encoding", "format", "features", "first_index")
 _PAIR = r"\d+:[^\s:;|,]+(?:,\d+)?"
 _SAMPLE = re.compile(rf"\s*+(?:[^\s:]++\s++)?(?:qid:\d+\s+)?{_PAIR}(?:\s+{_PAIR}|\s*$)")
 _QUERY = re.compile(r"[ \t]qid:\d+")
@@ -31,16 +32,19 @@ _PAIRS = (
 
 
 def is_libsvm(text: Text) -> bool:
+    """Whether most of the first lines hold `index:value` pairs."""
     lines = _samples(text.head).values()
     with_pairs = [line for line in lines if len(line.split(maxsplit=1)) > 1 or ":" in line]
     # One line is not enough if there are more: a title may hold a time of day.
     return 2 * sum(bool(_SAMPLE.match(line)) for line in with_pairs) > len(with_pairs)
 
 
-def read_libsvm(text: Text, options: ReadOptions, limits: ReadLimits) -> Upload:
-    options.allow_only(*_OPTIONS, kind="LIBSVM text (for a table, give `format=table`)")
+def read_libsvm(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+    """The pairs as a sparse matrix `x`, and the labels as `y`."""
+    text = Text(source, options)
     if options.label not in (None, "0") and not options.unlabelled:
-        raise InvalidInput("label", "LIBSVM has its labels first; leave this out, or give `none`")
+        cure = "LIBSVM has its labels first; leave this out, or give `none`"
+        raise InvalidInput("label", cure, code="conflict")
     # A sample takes at least two bytes in the file, and twelve in memory.
     if 6 * text.source.size > limits.array_bytes:
         size = 0
@@ -64,24 +68,31 @@ def read_libsvm(text: Text, options: ReadOptions, limits: ReadLimits) -> Upload:
         lines.extend(samples)
         labels.append(pa.array([label for label, _ in samples.values()], pa.string()))
     if not values:
-        raise InvalidInput("file", "has no `index:value` pairs; for a table, give `format=table`")
+        raise unreadable("has no `index:value` pairs; for a table, give `format=table`")
     starts = np.cumsum(lengths, dtype=np.int32 if sum(lengths) < 2**31 else np.int64)
     entries = np.frombuffer(values), np.frombuffer(indices, np.int32), starts
     x, first = _matrix(*entries, lines, options, limits)
     if options.first_index is None and first == 1:
         notes.append("No index is 0, so 1 is the first column; `first_index=0` says otherwise.")
-    reading = {"format": "libsvm", "encoding": text.encoding, "skip_rows": text.start - 1}
-    reading |= {"first_index": first, "notes": notes}
+    facts = {"encoding": text.encoding, "skip_rows": text.start - 1, "first_index": first}
+    reading = Reading.parse({"format": "libsvm", "notes": notes, **facts})
     if options.unlabelled:
-        return Upload({"x": x}, Reading.parse(reading))
+        return Upload(reading, {"x": x})
     # The labels are read as a table of one column.
-    cells = Cells({0: Notation().typed(pa.chunked_array(labels))}, lines.__getitem__)
-    roles = assign_roles(Columns(1), ReadOptions(label="0"))
-    table = table_upload(cells, roles, options, limits, reading)
-    assert table.frame is not None
-    refuse("file", table.frame.faults("0", text=True), "mend the labels, or give `label=none`")
-    limits.check_arrays(12 * x.nnz + np.asarray(table.arrays["y"]).nbytes)
-    return Upload({"x": x, **table.arrays}, table.reading)
+    column = Notation().typed([pa.chunked_array(labels)])
+    table = table_upload(reading, None, column, options, row_number=lines.__getitem__)
+    y = _labels(table.table[0].chunk(0), (table.columns or [])[0])
+    limits.check_arrays(12 * x.nnz + y.nbytes)
+    return Upload(table.reading, {"x": x, "y": y}).with_facts(label="0")
+
+
+def _labels(cells: Any, info: ColumnInfo) -> NDArray[Any]:
+    row = info.first_missing or info.first_infinite
+    if fault := info.not_labels or (row and f"has no finite value in row {row}"):
+        raise unreadable(f"the column of labels {fault}; mend it, or give `label=none`")
+    if info.type == "text":
+        cells = np.array(cells.dictionary.to_pylist(), str)[cells.indices.to_numpy()]
+    return np.asarray(cells)
 
 
 def _samples(block: Block) -> dict[int, str]:
@@ -95,7 +106,7 @@ def _split(number: int, line: str, options: ReadOptions) -> tuple[str, str]:
     label, *rest = line.split(maxsplit=1)
     if (":" in label or "," in label) and not options.unlabelled:
         cause = "no label" if ":" in label else f"several labels ({quoted(label)})"
-        raise InvalidInput("label", f"row {number} has {cause}; give it one, or give `label=none`")
+        raise unreadable(f"row {number} has {cause}; give it one, or give `label=none`")
     return ("", line) if ":" in label else (label, "".join(rest))
 
 
@@ -117,14 +128,13 @@ def _refuse(pairs: dict[int, str]) -> NoReturn:
             index, _, value = pair.partition(":")
             plain = pair.isascii() and index.isdecimal() and Notation().spells_number(value)
             if not (plain and np.isfinite(float(value))):
-                raise InvalidInput(
-                    "file",
+                raise unreadable(
                     f"row {number}: {quoted(pair)} is not an index and a finite value such as "
                     "3:0.5; mend it, or give `skip_rows` for a title or `format=table` for a table",
                 )
             if float(index) >= 2**31:
                 raise TooLarge(f"row {number}: the index {quoted(index)} is past 2^31; renumber it")
-    raise InvalidInput("file", f"the rows from {min(pairs)} on are not LIBSVM text")
+    raise unreadable(f"the rows from {min(pairs)} on are not LIBSVM text")
 
 
 def _matrix(
@@ -139,10 +149,11 @@ def _matrix(
     lowest, highest = int(indices.min()), int(indices.max())
     first = min(lowest, 1) if options.first_index is None else options.first_index
     if lowest < first:
-        raise InvalidInput("first_index", f"{place(indices.argmin(), 0)}; give 0")
+        raise InvalidInput("first_index", f"{place(indices.argmin(), 0)}; give 0", code="conflict")
     columns, last = options.features or highest - first + 1, place(indices.argmax(), highest)
     if highest - first >= columns:
-        raise InvalidInput("features", f"{last}; give at least {highest - first + 1}")
+        cure = f"give at least {highest - first + 1}"
+        raise InvalidInput("features", f"{last}; {cure}", code="conflict")
     if 8 * columns > limits.array_bytes:
         raise TooLarge(
             f"{last}, and one row of {columns:,} columns is past the limit of "
@@ -153,6 +164,6 @@ def _matrix(
     x.sort_indices()
     if not x.has_canonical_format:
         entry = np.setdiff1d(np.flatnonzero(np.diff(x.indices) == 0) + 1, starts)[0]
-        raise InvalidInput("file", f"{place(entry, x.indices[entry] + first)} twice; remove one")
+        raise unreadable(f"{place(entry, x.indices[entry] + first)} twice; remove one")
     x.eliminate_zeros()
     return x, first

@@ -5,12 +5,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations, islice
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genbound.data.arrow_columns import coded, spread, standard, whole_if_all_are
+from genbound.data.array_info import MOST_LABELS
+from genbound.data.arrow_columns import (
+    coded,
+    loses_digits,
+    standard,
+    whole_if_all_are,
+    without,
+)
+from genbound.data.column_facts import SPREADSHEET_ERROR, RowNumber, cell_in_words, non_numbers
 from genbound.data.frames import quoted
 from genbound.errors import InvalidInput
 from genbound.files.text import Block, Row
@@ -19,12 +29,14 @@ from genbound.files.upload import ReadOptions
 _GAPS = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"])
 # Among words, these three may be classes.
 MISSING = _GAPS | {"None", ".", "-"}
+# Beside one of these, NA is North America or Namibia.
+_PLACES = pa.array(["EMEA", "APAC", "APJ", "LATAM", "EU", "US", "GB", "ZA"])
 _BLANKS = " \t\r\n\0\xa0\u2009\u202f\u3000\ufeff"
 _MARK_NAMES = {",": "comma", ".": "point", " ": "space", "'": "apostrophe"}
 _TYPOGRAPHY = {"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"}
 _NUMBER_LIKE = re.compile(
     r"(?i)[-+−($€£]?[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[-)%]?|true|false|[-+]?inf(inity)?"
-    r"|#N/A|#(DIV/0|NUM|REF|VALUE)!|#NAME\?"
+    f"|{SPREADSHEET_ERROR}"
 )
 # 1,234 and 1.234 are each a number in both notations, and a different one.
 _TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -33,7 +45,8 @@ _ONE_NUMBER = re.compile(
 )
 _QUOTED = re.compile(r'(?<![^,;|\s"])"([^"]{0,10000})"')
 _PADDING = re.compile(r" (?=[,;|\t])|(?<=[,;|\t]) ")
-_LONG_INTEGER = re.compile(r"[-+]?[0-9]{16,}$")
+_FRACTION = r"^\d+\.\d*[1-9]0*$"
+_LOOSE_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 
 
 def number_like(cell: str) -> bool:
@@ -43,26 +56,38 @@ def number_like(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Notation:
+    """The marks within a file's numbers, and whether words such as `NA` are missing cells."""
+
     decimal: str = "."
     thousands: str | None = None
+    na: str | None = None
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
+        """What a number looks like."""
         point = re.escape(self.decimal)
         grouped = rf"|[1-9]\d{{0,2}}(?:[{self.thousands}]\d{{3}})+" if self.thousands else ""
         digits = rf"(?:\d+{grouped})(?:{point}\d*)?|{point}\d+"
         return re.compile(rf"(?i)^[-+]?(?:(?:{digits})(?:e[-+]?\d+)?|inf|infinity)$", re.ASCII)
 
     def spells_number(self, cell: str) -> bool:
+        """Whether a cell is a number in this notation."""
         plain = cell if cell.isascii() else cell.translate(str.maketrans(_TYPOGRAPHY))
         return bool(self.pattern.match(plain))
 
-    def is_plain(self, cell: str) -> bool:
-        """Whether Arrow reads the cell as a float, and loses nothing by it."""
-        plain = self.spells_number(cell) and not _LONG_INTEGER.match(cell)
-        return cell in MISSING or (plain and cell.isascii() and (self.thousands or "_") not in cell)
+    def misread(self, text: Any, row_number: RowNumber) -> dict[str, str]:
+        """The faults of a column of coded text that holds numbers in another notation."""
+        strays = non_numbers(text.dictionary, self.pattern.pattern)[:MOST_LABELS].to_pylist()
+        words = {word: word.strip(_BLANKS) for word in strays}
+        odd = (w for w, bare in words.items() if not (bare in MISSING or self.spells_number(bare)))
+        cures = {word: self._other_reading(words[word]) for word in islice(odd, 20)}
+        if not cures or not cures[first := next(iter(cures))]:
+            return {}
+        cell = cell_in_words(text, first, row_number)
+        fault = f"has {cell}, which is not a number (upload it with {cures[first]})"
+        return {"not_numbers": fault} | ({"not_labels": fault} if all(cures.values()) else {})
 
-    def other_reading(self, cell: str) -> str | None:
+    def _other_reading(self, cell: str) -> str | None:
         """The options under which a cell would be a number, if there are any."""
         other = "," if self.decimal == "." else "."
         choices = [f"`decimal={other}`"] if Notation(other).spells_number(cell) else []
@@ -72,47 +97,66 @@ class Notation:
                 choices.append(f"`thousands={name}`")
         return " or ".join(choices) or None
 
-    def typed(self, cells: Any) -> Any:
-        """Text as numbers or booleans if all its cells are, else coded, with nulls for gaps."""
-        cells = coded(cells)
-        words, indices = pc.utf8_trim(cells.dictionary, _BLANKS), cells.indices
-        for convert in (self._numbers, _truths):
-            # Most text shows at once that it is neither.
-            if convert(_without(words[:100], MISSING)) is None:
-                continue
-            if (values := convert(_without(words, MISSING))) is not None:
-                return values.take(indices)
+    def typed(self, columns: Sequence[Any]) -> list[Any]:
+        """Columns of text as standard ones: numbers or booleans if that loses nothing."""
+        texts = [coded(cells) for cells in columns]
+        words = [self._typed_words(pc.utf8_trim(text.dictionary, _BLANKS)) for text in texts]
+        codes = _spelled_otherwise_elsewhere([spelled for spelled, _ in words])
+        typed = []
+        for place, (text, (spelled, values)) in enumerate(zip(texts, words, strict=True)):
+            if values is None or place in codes:
+                text = pa.DictionaryArray.from_arrays(text.indices, spelled, safe=False)
+                typed.append(standard(text))
+            else:
+                typed.append(values.take(text.indices))
+        return typed
+
+    def _typed_words(self, words: Any) -> tuple[Any, Any]:
+        """The words with null for a gap, and the numbers or booleans that can stand for them."""
+        # Most text shows at once that it is neither.
+        first = without(words[:100], MISSING)
+        if _truths(first) and (truths := _truths(without(words, MISSING))) and truths.drop_null():
+            return words, truths
+        plain = self._plain(first) and self._plain(without(words, MISSING))
+        if plain and plain.null_count < len(plain):
+            numbers = plain.cast(pa.float64())
+            is_code = pc.match_substring_regex(plain, r"^0\d+$").true_count
+            lossy = is_code or loses_digits(plain, numbers)
+            return plain, None if lossy else whole_if_all_are(numbers)
         if pc.string_is_ascii(words).false_count:
             words = pc.utf8_normalize(words, "NFC")
-        codes = {word for word in words[:1000].to_pylist() if re.fullmatch("[A-Z]{2}", word)}
-        # Among codes such as EU and SA, NA is North America or Namibia.
-        words = _without(words, _GAPS - {"NA"} if codes - {"NA", "NO", "OK"} else _GAPS)
-        return standard(spread(words, indices))
+        if self.na is None and pc.is_in(words[:MOST_LABELS], _PLACES).true_count:
+            return without(words, _GAPS - {"NA"}), None
+        return words if self.na == "text" else without(words, _GAPS), None
 
-    def _numbers(self, cells: Any) -> Any:
-        if pc.string_is_ascii(cells).false_count:
+    def _plain(self, words: Any) -> Any:
+        """The words as Python writes numbers, or None unless all are numbers."""
+        if pc.string_is_ascii(words).false_count:
             for fancy, plain in _TYPOGRAPHY.items():
-                cells = pc.replace_substring(cells, fancy, plain)
-        if pc.match_substring_regex(cells, self.pattern.pattern).false_count:
+                words = pc.replace_substring(words, fancy, plain)
+        if pc.match_substring_regex(words, self.pattern.pattern).false_count:
             return None
         if self.thousands:
-            cells = pc.replace_substring(cells, self.thousands, "")
-        if self.decimal != ".":
-            cells = pc.replace_substring(cells, self.decimal, ".")
-        values = cells.cast(pa.float64())
-        # Integers past 2^53 are ids, which would lose digits as floats.
-        large = cells.filter(pc.greater_equal(pc.abs(values), 2.0**53))
-        if len(large) and not pc.match_substring_regex(large, r"^[-+]?\d+$").false_count:
-            return None
-        return whole_if_all_are(values)
+            words = pc.replace_substring(words, self.thousands, "")
+        return words if self.decimal == "." else pc.replace_substring(words, self.decimal, ".")
 
 
-def _without(cells: Any, gaps: frozenset[str]) -> Any:
-    # Measuring ids is much quicker than looking them up.
-    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, gaps)):
-        return cells
-    found = pc.is_in(cells, pa.array(sorted(gaps)))
-    return pc.if_else(found, None, cells) if found.true_count else cells
+def _spelled_otherwise_elsewhere(columns: Sequence[Any]) -> set[int]:
+    """The columns that share most of their fractions with another, but not how they are spelled.
+
+    So 250.1 among labels is not 250.10 among predictions. But 1 is commonly 1.0 in the next column.
+    """
+    few = [(place, words) for place, words in enumerate(columns) if len(words) <= MOST_LABELS]
+    found = ((p, words.filter(pc.match_substring_regex(words, _FRACTION))) for p, words in few)
+    spelled = {p: set(words.to_pylist()) for p, words in islice(filter(itemgetter(1), found), 50)}
+    values = {place: {word.rstrip("0") for word in words} for place, words in spelled.items()}
+    places = set()
+    for one, other in combinations(spelled, 2):
+        shared = values[one] & values[other]
+        if 2 * len(shared) >= min(len(values[one]), len(values[other])):
+            spellings = sum(w.rstrip("0") in shared for w in spelled[one] | spelled[other])
+            places |= {one, other} if spellings > len(shared) else set()
+    return places
 
 
 def _truths(cells: Any) -> Any:
@@ -140,6 +184,10 @@ def choose_delimiter(head: Block) -> str:
         numeric = shares.get(" ", 0) >= 0.5 and (as_first or others.isdisjoint(top))
         if 2 * count <= spaces.total() or not (numeric or (as_first and not others)):
             shares.pop(" ", None)
+    # Commas that all stand between digits are decimal marks, if another mark splits each line.
+    splits = any(all(mark in line for line in lines) for mark in shares.keys() & set("\t;|"))
+    if splits and not any(map(_LOOSE_COMMA.search, lines)):
+        shares.pop(",", None)
     # A header has the delimiter too, but seldom the marks of the text below it.
     return max(shares, key=lambda mark: (shares[mark], mark in top), default=",")
 
@@ -147,9 +195,10 @@ def choose_delimiter(head: Block) -> str:
 def choose_notation(rows: Sequence[Row], delimiter: str, options: ReadOptions) -> Notation:
     """The decimal mark that most of these rows' cells use, and the mark between thousands."""
     if options.decimal and options.decimal == options.thousands:
-        raise InvalidInput("thousands", f"{quoted(options.decimal)} is already the decimal mark")
+        cause = f"{quoted(options.decimal)} is already the decimal mark"
+        raise InvalidInput("thousands", cause, code="conflict")
     if decimal := options.decimal or {".": ",", ",": "."}.get(options.thousands or ""):
-        return Notation(decimal, options.thousands)
+        return Notation(decimal, options.thousands, options.na)
     votes, doubted = Counter[str](), []
     cells = ((row.line, cell) for row in rows for cell in row.cells if "." in cell or "," in cell)
     notations = [Notation(mark, options.thousands) for mark in ".,"]
@@ -169,5 +218,6 @@ def choose_notation(rows: Sequence[Row], delimiter: str, options: ReadOptions) -
             "decimal",
             f"row {line}: the {_MARK_NAMES[mark]} in {quoted(cell)} may mark decimals or "
             f"thousands; give `decimal={mark}` or `thousands={_MARK_NAMES[mark]}`",
+            code="ambiguous",
         )
-    return Notation(max(".,", key=votes.__getitem__), options.thousands)
+    return Notation(max(".,", key=votes.__getitem__), options.thousands, options.na)

@@ -12,17 +12,19 @@ import numpy as np
 
 from genbound.errors import InvalidInput, TooLarge
 from genbound.files.source import Source
-from genbound.files.upload import ReadOptions
+from genbound.files.upload import ReadOptions, unreadable
 
 UNDECODED = "\ufffd"
 ENCODING_CURE = "give `encoding` (cp1252 for Excel on Windows), or save the file as UTF-8"
 _LONGEST_LINE = 1 << 23
 _HEAD_SIZES = (1 << 15, 1 << 18, 1 << 21, 1 << 23)
 _HEAD_LINES = 12
-_MOST_LINES_IN_A_CELL = 100
+_MAX_LINES_IN_A_CELL = 100
 
 
 class Row(NamedTuple):
+    """The cells of a row, and the line on which it starts."""
+
     line: int
     cells: list[str]
 
@@ -79,8 +81,7 @@ class Block:
                     yield Row(self.first_line + start, stripped)
                 start = reader.line_num
         except csv.Error:
-            raise InvalidInput(
-                "file",
+            raise unreadable(
                 f"row {self.first_line + start} opens a quote that it does not close, or has a "
                 "very long cell; mend the row, or give `delimiter`",
             ) from None
@@ -95,13 +96,19 @@ def single_spaced(text: str) -> str:
 
 
 class Text:
-    """Bytes that the encoding cannot decode become UNDECODED, which no number or label may hold."""
+    """A file as text. Bytes that do not decode become UNDECODED, which no label may hold."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source, self.start = source, (options.skip_rows or 0) + 1
         self.encoding = options.encoding or json.detect_encoding(source.head)
 
+    @property
+    def top(self) -> str:
+        """The start of the file, by which its format is told."""
+        return self.source.head.decode(self.encoding, "ignore").lstrip("\ufeff")
+
     def read(self) -> str:
+        """All of the text."""
         with self._open() as stream:
             return stream.read().removeprefix("\ufeff")
 
@@ -126,14 +133,15 @@ class Text:
         for size in _HEAD_SIZES:
             if (head := next(self.blocks(size), None)) is None:
                 if self.start == 1:
-                    raise InvalidInput("file", "is empty")
-                raise InvalidInput("skip_rows", f"leaves no rows after the first {self.start - 1}")
+                    raise unreadable("is empty")
+                cause = f"leaves no rows after the first {self.start - 1}"
+                raise InvalidInput("skip_rows", cause, code="out_of_range")
             if size > self.source.size or len(head.filled_lines()) >= _HEAD_LINES:
                 break
         assert head is not None
         if head.text.count("\0") + head.text.count(UNDECODED) > len(head.text) / 4:
             cause = f"is not {self.encoding} text or a known format"
-            raise InvalidInput("file", f"{cause}; if it is text, {ENCODING_CURE}")
+            raise unreadable(f"{cause}; if it is text, {ENCODING_CURE}")
         return head
 
 
@@ -147,7 +155,7 @@ def _completed(text: str, stream: TextIO) -> str:
     """The text up to the end of its line, and of a quoted cell that it leaves open."""
     rest = "" if text.endswith("\n") else _rest_of_line(stream)
     quotes = text.count('"') if '"' in text else 0
-    for _ in range(_MOST_LINES_IN_A_CELL):
+    for _ in range(_MAX_LINES_IN_A_CELL):
         if (quotes + rest.count('"')) % 2 == 0 or len(rest) >= _LONGEST_LINE:
             break
         rest += _rest_of_line(stream)

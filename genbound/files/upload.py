@@ -2,16 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from genbound.data.array_info import Values, parts_of
 from genbound.data.column_info import ColumnInfo
-from genbound.data.frames import Frame
 from genbound.data.reading import Reading
 from genbound.errors import InvalidInput, TooLarge
 from genbound.fields import Model
@@ -21,14 +19,19 @@ _DELIMITER_NAMES |= {"\\t": "\t", "whitespace": " "}
 _THOUSANDS_NAMES = {"comma": ",", "point": ".", "space": " ", "apostrophe": "'"}
 
 
+def unreadable(message: str) -> InvalidInput:
+    """The refusal of a file for what it holds. The message gives the cause and the cure."""
+    return InvalidInput("file", message, code="unreadable")
+
+
 class ReadOptions(Model):
     """How to read a file. Whatever is left out is detected."""
 
     label: str | None = Field(
         None,
         max_length=256,
-        description="The column that becomes `y`: its name, or its position counted from 0 (-1 is "
-        "the last). `none` if there are no labels. A request can name it instead.",
+        description="The column of labels: its name, or its position counted from 0 (-1 is the "
+        "last). `none` if there are no labels. A request can name it instead.",
     )
     delimiter: str | None = Field(
         None,
@@ -61,6 +64,9 @@ class ReadOptions(Model):
     similar_labels: Literal["merge", "keep"] | None = Field(
         None, description="What to do with labels such as `Cat` and `cat`."
     )
+    na: Literal["missing", "text"] | None = Field(
+        None, description="Whether `NA`, `N/A`, `null` and the like are missing cells or words."
+    )
     encoding: str | None = Field(
         None,
         max_length=40,
@@ -69,8 +75,10 @@ class ReadOptions(Model):
     format: Literal["table", "libsvm"] | None = Field(
         None, description="What a text file holds, if its first lines do not tell."
     )
-    sheet: str | None = Field(
-        None, max_length=256, description="Excel: the sheet's name, or its position from 0."
+    sheet: str | None = Field(None, max_length=256, description="Excel: the sheet's name.")
+    orient: Literal["columns", "index"] | None = Field(
+        None,
+        description="JSON objects within an object: whether each is a column, or a row (`index`).",
     )
     features: int | None = Field(
         None,
@@ -127,13 +135,8 @@ class ReadOptions(Model):
 
     @property
     def unlabelled(self) -> bool:
+        """Whether `label` says that the file has no labels."""
         return (self.label or "").strip().lower() == "none"
-
-    def allow_only(self, *names: str, kind: str) -> None:
-        """Refuse an option that would otherwise be ignored."""
-        for name, value in self:
-            if value is not None and name not in names:
-                raise InvalidInput(name, f"does not apply to {kind}; leave it out")
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,7 @@ class ReadLimits:
     array_bytes: int = 2**30
 
     def check_unpacked(self, size: int) -> None:
+        """Refuse a file that unpacks to this many bytes, if that is too many."""
         if size > self.unpacked_bytes:
             raise TooLarge(
                 f"the file unpacks to more than the limit of {self.unpacked_bytes:,} bytes; "
@@ -151,6 +155,7 @@ class ReadLimits:
             )
 
     def check_arrays(self, size: int) -> None:
+        """Refuse cells that take this many bytes in memory, if that is too many."""
         if size > self.array_bytes:
             raise TooLarge(
                 f"the file's arrays need more than the limit of {self.array_bytes:,} bytes; upload "
@@ -160,32 +165,25 @@ class ReadLimits:
 
 @dataclass(frozen=True)
 class Upload:
-    """A table keeps its columns in `frame`, and has `x` and `y` if its columns are fit for them.
+    """What a file holds: a table and the facts about its columns, or else arrays by name."""
 
-    `features` are the columns of `x`. In a request, an Upload of a table serves as that table.
-    """
-
-    arrays: dict[str, Values]
     reading: Reading
-    frame: Frame | None = None
-    features: Sequence[str] = ()
-
-    @property
-    def columns(self) -> list[ColumnInfo] | None:
-        return None if self.frame is None else list(self.frame.columns.values())
-
-    @property
-    def table(self) -> Any:
-        import pyarrow as pa
-
-        return None if self.frame is None else pa.table(self.frame.cells_without())
+    arrays: dict[str, Values] = field(default_factory=dict)
+    # An Arrow table, whose types `arrow_columns` lists.
+    table: Any = None
+    columns: list[ColumnInfo] | None = None
 
     @property
     def rows(self) -> int | None:
-        return None if self.frame is None else self.frame.rows
+        """The table's number of rows."""
+        return None if self.table is None else len(self.table)
 
     @property
     def size(self) -> int:
+        """The bytes that its cells take."""
         parts = [part for values in self.arrays.values() for part in parts_of(values)]
-        others = self.frame.cells_without(self.features).values() if self.frame else ()
-        return sum(part.nbytes for part in [*parts, *others])
+        return int(sum(part.nbytes for part in parts) if self.table is None else self.table.nbytes)
+
+    def with_facts(self, **facts: Any) -> Self:
+        """This upload, with these fields of its reading set."""
+        return replace(self, reading=self.reading.model_copy(update=facts))

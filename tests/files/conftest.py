@@ -1,16 +1,6 @@
 import pytest
 
-from genbound.data.arrays import Matrix
-from genbound.data.choosing import Choice, usual_label
-from genbound.data.contents import Contents
-from genbound.errors import InvalidInput
 from genbound.files import ReadLimits, ReadOptions, read
-
-
-def use(upload):
-    if upload.frame is not None:
-        frame = Contents.of(upload).frame
-        Choice(frame, field="train").features(Matrix, label=usual_label(frame))
 
 
 @pytest.fixture(scope="session")
@@ -25,15 +15,3 @@ def upload(tmp_path_factory):
         return read(path, path.name, ReadOptions.parse(options), limits or ReadLimits())
 
     return read_content
-
-
-@pytest.fixture(scope="session")
-def refusal(upload):
-    """The message with which a file is refused, or else the use of all its columns."""
-
-    def message(content, **options):
-        with pytest.raises(InvalidInput) as caught:
-            use(upload(content, **options))
-        return str(caught.value)
-
-    return message

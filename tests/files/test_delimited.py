@@ -1,9 +1,7 @@
 import bz2
 import gzip
-import io
 import lzma
 import re
-import zipfile
 
 import numpy as np
 import pytest
@@ -12,21 +10,20 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from genbound.files import delimited
-
-HEADER = "width,height,mass,label"
-ROWS = [
-    "0.125,-2.5,4646.5,cat",
-    "-0.5,8.25,54990.0,dog",
-    "1.75,0.001,310.25,fox",
-    "3.0,7.5,1200.5,cat",
-    "0.25,6.0,88.0,dog",
-    "2.5,-1.125,9001.0,fox",
-]
-BODY = "".join(row + "\n" for row in ROWS)
-CLEAN = f"{HEADER}\n{BODY}"
-X = [[float(cell) for cell in row.split(",")[:3]] for row in ROWS]
-Y = ["cat", "dog", "fox"] * 2
-EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+from tests.files.samples import (
+    BODY,
+    CLEAN,
+    EUROPEAN,
+    HEADER,
+    ROWS,
+    X,
+    Y,
+    columns_of,
+    features_of,
+    info_of,
+    zipped,
+)
+from tests.refusals import refused
 
 
 def each_line(change, text=CLEAN):
@@ -38,17 +35,10 @@ def with_first_column(name, cells):
     return "\n".join([name + HEADER, *lines, ""])
 
 
-def zipped(**members):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return packed.getvalue()
-
-
 def assert_clean(read):
-    assert read.arrays["x"].tolist() == X
-    assert read.arrays["y"].tolist() == Y
+    label = read.reading.label or read.columns[-1].name
+    assert features_of(read, label) == X
+    assert columns_of(read)[label] == Y
 
 
 SAME = {
@@ -97,7 +87,7 @@ SAME = {
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
-    "zip from a Mac": zipped(**{"a.csv": CLEAN, "__MACOSX/._a.csv": "x"}),
+    "zip from a Mac": zipped(**{"a.csv": CLEAN, "__MACOSX/._a.csv": "x", "f/.DS_Store": "x"}),
 }
 
 
@@ -114,175 +104,212 @@ def test_a_table_without_a_header_keeps_its_first_row(upload, delimiter, repeats
     text = each_line(lambda row: row.rpartition(",")[0].replace(",", delimiter), BODY)
     text = each_line(lambda row: delimiter.join([row] * repeats), text)
     expected = np.tile(X, repeats).tolist()
-    assert upload(text, label="none").arrays["x"].tolist() == expected
+    assert features_of(upload(text)) == expected
     if delimiter in ";\t":
-        assert upload(text.replace(".", ","), label="none").arrays["x"].tolist() == expected
+        assert features_of(upload(text.replace(".", ","))) == expected
 
 
 GROUPED = CLEAN.replace("4646.5", '"4,646.5"').replace("54990.0", '"54,990.0"')
-# The file, what the message must say, and the options that it names, which give the clean arrays.
+# The file, the code, field and facts of its refusal, and the options that give the clean arrays.
 CURED = {
-    "no header": (BODY, "column '3' holds text, such as 'cat' in row 1", {"label": -1}),
-    "labels of another name": (
-        CLEAN.replace("label", "species"),
-        "column 'species' holds text, such as 'cat' in row 2",
-        {"label": "species"},
-    ),
-    "thousands": (
-        GROUPED,
-        "column 'mass' has .* in row 2.*`thousands=comma`",
-        {"thousands": "comma"},
-    ),
-    "thousands points": (
-        EUROPEAN.replace("4646", "4.646"),
-        "column 'mass' has .* in row 2.*`thousands=point`",
-        {"thousands": "point"},
-    ),
-    "thousands spaces": (
-        EUROPEAN.replace("4646", "4\xa0646"),
-        "column 'mass' has .* in row 2.*`thousands=space`",
-        {"thousands": "space"},
-    ),
-    "an id": (
-        with_first_column("ID,", range(70, 82, 2)),
-        "'ID' is named like an id.*`drop`",
-        {"drop": "id"},
-    ),
-    "a row counter": (
-        with_first_column("", range(6)).partition("\n")[2],
-        "column '0' counts the rows",
-        {"label": -1, "drop": 0},
-    ),
-    "an unnamed column": (
-        with_first_column(",", [0.5, 1.5, 2.5, 2.5, 1, 2]),
-        "column '0' has no name.*`drop`",
-        {"drop": "0"},
-    ),
-    "remarks": (
-        with_first_column('"remarks, if any",', ["", "ok", "", "", "x", ""]),
-        "column 'remarks, if any' holds text.* row 3.*`drop`",
-        {"drop": "remarks, if any"},
-    ),
-    "a row named total": (CLEAN + "1,2,3,Total\n", "row 8.*`skip_footer=1`", {"skip_footer": 1}),
-    "a row of sums": (
-        CLEAN + "7.125,18.126,70236.25,cat\n",
-        "row 8 looks like the sum.*`skip_footer=1`",
+    "a row named total": (
+        CLEAN + "1,2,3,Total\n",
+        ("ambiguous", "skip_footer", "row 8"),
         {"skip_footer": 1},
     ),
-    "a footer": (CLEAN + "\nSource: us\nPage 1\n", "row 9.*`skip_footer=2`", {"skip_footer": 2}),
+    "a row of sums": (
+        CLEAN + "7.125,18.126,70236.25,cat\n",
+        ("ambiguous", "skip_footer", "row 8"),
+        {"skip_footer": 1},
+    ),
+    "a row of means": (
+        CLEAN + "1.19,3.02,11706.04,average\n",
+        ("ambiguous", "skip_footer", "row 8"),
+        {"skip_footer": 1},
+    ),
+    "a footer": (
+        CLEAN + "\nSource: us\nPage 1\n",
+        ("unreadable", "file", "row 9", "`skip_footer=2`"),
+        {"skip_footer": 2},
+    ),
     "units": (
         f"{HEADER}\ncm,cm,g,name\n{BODY}",
-        "row 2 has words such as 'cm'.*`skip_rows=2`",
-        {"skip_rows": 2, "label": -1},
+        ("ambiguous", "skip_rows", "'cm'", "`skip_rows=2`"),
+        {"skip_rows": 2},
     ),
     "a title without a header": (
         "Animals\n" + BODY,
-        "row 1 is not a header.*`skip_rows=1`",
-        {"skip_rows": 1, "label": 3},
+        ("ambiguous", "skip_rows", "`skip_rows=1`"),
+        {"skip_rows": 1},
     ),
     "years as names": (
         "1990,2005,2010,label\n" + BODY,
-        "row 1.*`header=true`",
+        ("ambiguous", "header", "row 1"),
         {"header": True},
     ),
-    "another letter case": (
-        CLEAN.replace("1200.5,cat", "1200.5,Cat"),
-        "column 'label' has 'Cat' in row 5.*`similar_labels=merge`",
-        {"similar_labels": "merge"},
+    "an unusual delimiter": (
+        CLEAN.replace(",", "^"),
+        ("ambiguous", "header", "`delimiter`"),
+        {"delimiter": "^"},
     ),
-    "two columns that may be labels": (
-        CLEAN.replace("mass", "target"),
-        "column 'label' holds text",
-        {"label": "label"},
-    ),
-    "an unusual delimiter": (CLEAN.replace(",", "^"), "`delimiter`", {"delimiter": "^"}),
 }
 
 
 @pytest.mark.parametrize("name", CURED)
-def test_the_option_that_an_error_names_gives_the_clean_arrays(upload, refusal, name):
-    content, message, options = CURED[name]
-    assert re.search(message, refusal(content))
+def test_the_option_that_an_error_names_gives_the_clean_arrays(upload, name):
+    content, refusal, options = CURED[name]
+    with refused(*refusal):
+        upload(content)
     assert_clean(upload(content, **options))
 
 
-FAULTY = [
-    (CLEAN.replace("8.25", ""), {}, "column 'height' has a missing value, first in row 3"),
-    (CLEAN.replace("8.25", "NA"), {}, "column 'height' has a missing value, first in row 3"),
-    (CLEAN.replace("8.25", "1e999"), {}, "column 'height' is not finite in row 3"),
-    (CLEAN.replace("8.25", "1_0"), {}, "column 'height' has .* in row 3, which is not a number"),
-    (CLEAN.replace("8.25", "0x10"), {}, "column 'height' has .* in row 3, which is not a number"),
-    (CLEAN.replace("8.25", "8,25"), {}, "row 3 has 5 cells where the table has 4"),
-    (CLEAN.replace("8.25,", ""), {}, "row 3 has 3 cells where the table has 4"),
-    (CLEAN + "1,2,3,cat,5\n", {}, "row 8 has 5 cells"),
-    (CLEAN + CLEAN, {}, "row 8 repeats the header"),
-    (CLEAN.replace("0.125,-2.5,4646.5", ",,"), {}, "'width' has a missing value, first in row 2"),
-    (CLEAN.replace("54990.0,dog", "54990.0,"), {}, "'label' has a missing value, first in row 3"),
-    (CLEAN.replace("54990.0,dog", '54990.0,"dog'), {}, "row 3 opens a quote"),
-    (CLEAN.replace("dog", '"dog'), {}, "row 3 opens a quote"),
-    (CLEAN.replace("dog", "d" * 300), {}, "'label' .*256 characters.* row 3"),
-    (CLEAN.replace("mass", "label"), {"label": "label"}, "could mean 2 columns.*-2 .* -1"),
+# The file, a column, its fault, what that must name, and the options that give the clean arrays.
+CURED_COLUMNS = [
+    (GROUPED, "mass", "not_numbers", "row 2.*`thousands=comma`", {"thousands": "comma"}),
     (
-        "# note\n" + CLEAN.replace("0.125,-2.5,4646.5", ",,"),
-        {"skip_rows": 0},
-        "missing value, first in row 3",
+        EUROPEAN.replace("4646", "4.646"),
+        "mass",
+        "not_numbers",
+        "row 2.*`thousands=point`",
+        {"thousands": "point"},
     ),
-    (CLEAN, {"label": "kind"}, "no column 'kind'; give one of 'width'"),
-    (CLEAN, {"label": 4}, "from 0 to 3"),
-    (CLEAN, {"drop": "label", "label": 3}, "also in `label`"),
-    (CLEAN, {"features": 3}, "features: does not apply"),
-    (CLEAN, {"skip_rows": 9}, "no rows after the first 9"),
-    (CLEAN, {"skip_footer": 9}, "skip_footer: leaves no rows"),
-    (CLEAN, {"header": False, "label": 3}, "column '0' has 'width' in row 1"),
-    (CLEAN, {"encoding": "utf-16"}, "encoding: does not fit"),
-    (CLEAN, {"encoding": "zlib"}, "encoding: give a text encoding"),
-    (EUROPEAN, {"decimal": "."}, "'width' has '0,125' in row 2.*`decimal=,`"),
-    (EUROPEAN.replace("8,25", "8.25"), {}, "'height' has '8.25' in row 3.*`decimal=.`"),
-    (BODY.replace("0.125", "O.125"), {"label": -1}, "row 1.*`header=true`"),
-    (BODY.replace("0.125", "NA"), {"label": -1}, "column '0' has a missing value, first in row 1"),
-    ("1,2\n3,4\n5,6,7\n8,9,1\n2,3,4\n", {"label": "none"}, "row 1"),
-    (with_first_column("", [3, 9, 4, 7, 1, 2]), {}, "names 4 columns, but row 2 has 5"),
-    (with_first_column(",", range(6)), {"label": 3}, "could mean 2 columns.*a row index"),
-    ("0,0.5\n1,0.7\n2,0.1\n3,0.5\n4,0.2\n", {"label": "none"}, "counts the rows.*`columns`"),
-    ("a;b\n1,234;5\n7,500;6\n", {}, "row 2: .*`decimal=,` or `thousands=comma`"),
-    ("a;b\n1.234;5\n7.500;6\n", {}, "row 2: .*`decimal=.` or `thousands=point`"),
-    ("name,2019,2020\na,1.5,2.5\nb,0.5,3.5\n", {}, "row 1.*`header=true`"),
-    ("0\n1\n0\n1\n", {}, "row 1.*`header=true`"),
-    # A Series that Excel saved again, and losses that Python wrote with max(0, …).
-    ("0\n0.5\n1\n0\n", {}, "row 1.*`header=true`"),
-    ("0\n0.5\n1.0\n", {}, "row 1.*`header=true`"),
-    ("#N/A\n0.5\n1\n", {}, "missing value, first in row 1"),
-    ("#DIV/0!\n0.5\n1\n", {}, "has '#DIV/0!' in row 1"),
-    ("#love,odd\n" + "hi,no\nho,yes\n" * 9, {}, "row 1.*`header=true`"),
-    ("a\tb\n" + "0,5\t5\xa0669,88\n" * 3, {}, "`thousands=space`"),
-    ("0,1\n1,0\n0,0\n", {}, "row 1.*`header=true`"),
-    ("p.png,fox\n" + "q.png,dog\nr.png,cat\n" * 50, {}, "row 1.*`header=true`"),
-    ("label,guess\ncat,dog\n" * 2, {}, "row 3 repeats the header"),
-    ('loss\n0.5\n""\n0.25\n', {}, "'loss' has a missing value, first in row 3"),
-    ("a,label\n0.5,cat\n0.2,NA\n", {}, "'label' has a missing value, first in row 3"),
-    ("a,label\n0.5,1\n0.2,#DIV/0!\n", {}, "'label' has '#DIV/0!' in row 3"),
-    ("a,label\n0.5,1\n0.2,NA\n", {}, "'label' has a missing value, first in row 3"),
-    ("0,1,2\n0.5,0.1,7\n", {"label": "none"}, "row 1.*`header=true`"),
-    ("0\n0.5\n0.7\n", {"label": "none"}, "row 1.*`header=true`"),
-    ("400,402,404\n7,3,9\n", {"label": "none"}, "row 1.*`header=true`"),
-    ("10,20,50\n" + "0.5,0.1,0.3\n" * 5, {"label": "none"}, "row 1.*`header=true`"),
-    ("label,0,1\n1,0.5,0.7\n", {"label": 0}, "could mean 2 columns"),
-    ("cat\ndog\n", {"label": 0}, "`header=true`"),
-    ("score\n1,5\n2,25\n", {}, "names 1 columns.*`delimiter`"),
-    (HEADER, {}, "no rows below row 1"),
-    ("", {}, "is empty"),
-    (" \n\n", {}, "is empty"),
-    (zipped(mimetype="", content=""), {}, r"\.ods.*save.*CSV"),
-    (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, r"\.xls.*save.*CSV"),
-    (zipped(a=CLEAN, b=CLEAN), {}, "holds 2 files"),
-    (gzip.compress(CLEAN.encode())[:-9], {}, "truncated or damaged"),
-    (np.random.default_rng(0).bytes(999), {}, "is not .* text or a known format"),
+    (
+        EUROPEAN.replace("4646", "4\xa0646"),
+        "mass",
+        "not_numbers",
+        "row 2.*`thousands=space`",
+        {"thousands": "space"},
+    ),
+    (with_first_column("ID,", range(70, 82, 2)), "ID", "like_id", "an id", {"drop": "id"}),
+    (with_first_column("", range(6)).partition("\n")[2], "0", "like_id", "counts", {"drop": 0}),
+    (with_first_column(",", [0.5, 1.5, 2.5, 2.5, 1, 2]), "0", "like_id", "no name", {"drop": "0"}),
+    (
+        with_first_column('"a, b",', ["", "ok", "", "", "x", ""]),
+        "a, b",
+        "not_numbers",
+        "'ok' in row 3",
+        {"drop": "a, b"},
+    ),
+    (
+        CLEAN.replace("1200.5,cat", "1200.5,Cat"),
+        "label",
+        "not_labels",
+        "'Cat' in row 5.*`similar_labels=merge`",
+        {"similar_labels": "merge"},
+    ),
 ]
 
 
-@pytest.mark.parametrize(("content", "options", "message"), FAULTY, ids=range(len(FAULTY)))
-def test_a_fault_is_named_with_its_place(refusal, content, options, message):
-    assert re.search(message, refusal(content, **options))
+@pytest.mark.parametrize(
+    ("content", "name", "fault", "facts", "options"), CURED_COLUMNS, ids=range(len(CURED_COLUMNS))
+)
+def test_an_option_cures_the_fault_of_a_column(upload, content, name, fault, facts, options):
+    assert re.search(facts, getattr(info_of(upload(content), name), fault))
+    assert_clean(upload(content, **options))
+
+
+FAULTY_COLUMNS = [
+    (CLEAN.replace("8.25", ""), {}, "height", "first_missing", "3"),
+    (CLEAN.replace("8.25", "NA"), {}, "height", "first_missing", "3"),
+    (CLEAN.replace("8.25", "1e999"), {}, "height", "first_infinite", "3"),
+    (CLEAN.replace("8.25", "1_0"), {}, "height", "not_numbers", "'1_0' in row 3"),
+    (CLEAN.replace("8.25", "0x10"), {}, "height", "not_numbers", "'0x10' in row 3"),
+    (CLEAN.replace("0.125,-2.5,4646.5", ",,"), {}, "width", "first_missing", "2"),
+    (CLEAN.replace("54990.0,dog", "54990.0,"), {}, "label", "first_missing", "3"),
+    (CLEAN.replace("dog", "d" * 300), {}, "label", "not_labels", "row 3"),
+    (
+        "# a\n" + CLEAN.replace("0.125,-2.5,4646.5", ",,"),
+        {"skip_rows": 0},
+        "mass",
+        "first_missing",
+        "3",
+    ),
+    (CLEAN, {"header": False}, "0", "not_numbers", "'width' in row 1"),
+    (EUROPEAN, {"decimal": "."}, "width", "not_numbers", "`decimal=,`"),
+    (EUROPEAN.replace("8,25", "8.25"), {}, "height", "not_numbers", "'8.25' in row 3"),
+    ("a;b\n1.234;0,5\n7.500;0,5\n", {"decimal": ","}, "a", "not_numbers", "`thousands=point`"),
+    (BODY.replace("0.125", "NA"), {}, "0", "first_missing", "1"),
+    ("#N/A\n0.5\n1\n", {}, "0", "first_missing", "1"),
+    ("#DIV/0!\n0.5\n1\n", {}, "0", "not_numbers", "'#DIV/0!' in row 1"),
+    ("a\tb\n" + "0,5\t5\xa0669,88\n" * 3, {}, "b", "not_numbers", "`thousands=space`"),
+    ('loss\n0.5\n""\n0.25\n', {}, "loss", "first_missing", "3"),
+    ("a,label\n0.5,cat\n0.2,NA\n", {}, "label", "first_missing", "3"),
+    ("a,label\n0.5,AD\n0.2,NA\n0.1,CN\n", {}, "label", "first_missing", "3"),
+    ("a,label\n0.5,1:yes\n0.2,1:?\n", {}, "label", "first_missing", "3"),
+    ("a,label\n0.5,1\n0.2,#DIV/0!\n", {}, "label", "not_labels", "'#DIV/0!' in row 3"),
+    ("a,label\n0.5,cat\n0.2,#VALUE!\n", {}, "label", "not_labels", "'#VALUE!' in row 3"),
+    ("a,label\n0.5,1\n0.2,NA\n", {}, "label", "first_missing", "3"),
+    (CLEAN.replace("dog", "bär").encode("cp1252"), {}, "label", "not_labels", "`encoding`"),
+]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "name", "fault", "fact"), FAULTY_COLUMNS, ids=range(len(FAULTY_COLUMNS))
+)
+def test_the_fault_of_a_column_is_named_with_its_row(upload, content, options, name, fault, fact):
+    assert fact in str(getattr(info_of(upload(content, **options), name), fault))
+
+
+UNREADABLE, UNSURE = ("unreadable", "file"), ("ambiguous", "header", "row 1")
+REFUSED = [
+    (CLEAN.replace("8.25", "8,25"), {}, *UNREADABLE, "row 3 has 5 cells"),
+    (CLEAN.replace("8.25,", ""), {}, *UNREADABLE, "row 3 has 3 cells"),
+    (CLEAN + "1,2,3,cat,5\n", {}, *UNREADABLE, "row 8 has 5 cells"),
+    (CLEAN + CLEAN, {}, *UNREADABLE, "row 8 repeats the header"),
+    ("label,guess\ncat,dog\n" * 2, {}, *UNREADABLE, "row 3 repeats the header"),
+    (CLEAN.replace("54990.0,dog", '54990.0,"dog'), {}, *UNREADABLE, "row 3", "quote"),
+    (CLEAN.replace("dog", '"dog'), {}, *UNREADABLE, "row 3", "quote"),
+    (CLEAN.replace("mass", "label"), {"label": "label"}, "ambiguous", "label", "-2", "-1"),
+    (CLEAN, {"label": "kind"}, "unknown_name", "label", "'kind'", "'width'"),
+    (CLEAN, {"label": 4}, "unknown_name", "label", "0 to 3"),
+    (CLEAN, {"drop": "label", "label": 3}, "conflict", "drop"),
+    (CLEAN, {"features": 3}, "conflict", "features"),
+    (CLEAN, {"skip_rows": 9}, "out_of_range", "skip_rows"),
+    (CLEAN, {"skip_footer": 9}, "out_of_range", "skip_footer"),
+    (CLEAN, {"encoding": "utf-16"}, "conflict", "encoding"),
+    (CLEAN, {"encoding": "zlib"}, "invalid", "encoding"),
+    ("1,2\n3,4\n5,6,7\n8,9,1\n2,3,4\n", {}, *UNREADABLE, "row 1"),
+    (with_first_column("", [3, 9, 4, 7, 1, 2]), {}, *UNREADABLE, "4 columns", "row 2 has 5"),
+    (with_first_column(",", range(6)), {"label": 3}, "ambiguous", "label", "a row index"),
+    ("label,0,1\n1,0.5,0.7\n", {"label": 0}, "ambiguous", "label"),
+    ("a;b\n1,234;5\n7,500;6\n", {}, "ambiguous", "decimal", "row 2", "`thousands=comma`"),
+    ("a;b\n1.234;5\n7.500;6\n", {}, "ambiguous", "decimal", "row 2", "`thousands=point`"),
+    (BODY.replace("0.125", "O.125"), {"label": -1}, *UNSURE),
+    ("name,2019,2020\na,1.5,2.5\nb,0.5,3.5\n", {}, *UNSURE),
+    ("0\n1\n0\n1\n", {}, *UNSURE),
+    # A Series that Excel saved again, and losses that Python wrote with max(0, …).
+    ("0\n0.5\n1\n0\n", {}, *UNSURE),
+    ("0\n0.5\n1.0\n", {}, *UNSURE),
+    ("#love,odd\n" + "hi,no\nho,yes\n" * 9, {}, *UNSURE),
+    ("0,1\n1,0\n0,0\n", {}, *UNSURE),
+    ("p.png,fox\n" + "q.png,dog\nr.png,cat\n" * 50, {}, *UNSURE),
+    ("0,1,2\n0.5,0.1,7\n", {}, *UNSURE),
+    ("0\n0.5\n0.7\n", {}, *UNSURE),
+    ("400,402,404\n7,3,9\n", {}, *UNSURE),
+    ("10,20,50\n" + "0.5,0.1,0.3\n" * 5, {}, *UNSURE),
+    (
+        "id,loss\n" + "".join(f"r{n},0.{n}\n" for n in range(9)) + "ALL,0.7\n",
+        {},
+        "ambiguous",
+        "skip_footer",
+    ),
+    ("score\n1,5\n2,25\n", {}, *UNREADABLE, "`delimiter`"),
+    (HEADER, {}, *UNREADABLE, "no rows below row 1"),
+    ("", {}, *UNREADABLE, "empty"),
+    (" \n\n", {}, *UNREADABLE, "empty"),
+    (zipped(mimetype="", content=""), {}, "unsupported", "file", ".ods"),
+    (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "unsupported", "file", ".xls"),
+    (zipped(a=CLEAN, b=CLEAN), {}, *UNREADABLE, "2 files"),
+    (gzip.compress(CLEAN.encode())[:-9], {}, *UNREADABLE, "truncated"),
+    (np.random.default_rng(0).bytes(999), {}, *UNREADABLE, "`encoding`"),
+]
+
+
+@pytest.mark.parametrize("case", REFUSED, ids=range(len(REFUSED)))
+def test_a_refusal_names_its_cause(upload, case):
+    content, options, *refusal = case
+    with refused(*refusal):
+        upload(content, **options)
 
 
 def test_the_answer_shows_how_the_file_was_read(upload):
@@ -297,11 +324,9 @@ def test_the_answer_shows_how_the_file_was_read(upload):
         "header": True,
         "skip_rows": 1,
         "skip_footer": 0,
-        "label": "label",
-        "columns": ["width", "mass"],
         "dropped": ["0", "height"],
     }
-    assert all(word in " ".join(reading.notes) for word in ("'Tiere'", "a row index", "its name"))
+    assert all(word in " ".join(reading.notes) for word in ("'Tiere'", "a row index"))
 
 
 def test_an_empty_last_column_is_reported(upload):
@@ -313,10 +338,9 @@ def test_naming_the_encoding_of_a_marked_file_does_no_harm(upload, saved, given)
     assert_clean(upload(SAME["R's write.csv"].encode(saved), encoding=given))
 
 
-def test_labels_in_another_encoding_need_its_name(upload, refusal):
+def test_labels_in_another_encoding_need_its_name(upload):
     content = CLEAN.replace("dog", "bär").encode("cp1252")
-    assert re.search("'label' .* row 3.*`encoding` .cp1252", refusal(content))
-    assert upload(content, encoding="cp1252").arrays["y"][1] == "bär"
+    assert columns_of(upload(content, encoding="cp1252"))["label"][1] == "bär"
 
 
 @pytest.mark.parametrize(
@@ -325,6 +349,17 @@ def test_labels_in_another_encoding_need_its_name(upload, refusal):
         (["+1", "-1.0", " 2e0"], [1, -1, 2]),
         (["0.5", "1", "2"], [0.5, 1.0, 2.0]),
         (["7", "A", "7"], ["7", "A", "7"]),
+        (["NA", "EMEA", "null"], ["NA", "EMEA", None]),
+        (["250.1", "250.10", "3"], ["250.1", "250.10", "3"]),
+        (['"01"', '"1"'], ["01", "1"]),
+        (["007", "010"], ["007", "010"]),
+        (["1000000000000000001.0", "5"], ["1000000000000000001.0", "5"]),
+        (["None", "None"], ["None", "None"]),
+        (["AML", "AML", "ALL"], ["AML", "AML", "ALL"]),
+        (['"[1, 0]"', "[0. 1.]"], [[1.0, 0.0], [0.0, 1.0]]),
+        (["[1 2]", "[]", ""], [["1", "2"], [], None]),
+        (["\"['a', 'b']\"", "['c' 'd']", "[]"], [["a", "b"], ["c", "d"], []]),
+        (["[CLS]", "[SEP]"], ["[CLS]", "[SEP]"]),
         (["NA", "EU", "NA"], ["NA", "EU", "NA"]),
         (["9007199254740993", "9007199254740992"], ["9007199254740993", "9007199254740992"]),
         (['"a, ""b"""', '"c\nd"', '5" disk'], ['a, "b"', "c\nd", '5" disk']),
@@ -332,8 +367,8 @@ def test_labels_in_another_encoding_need_its_name(upload, refusal):
     ],
 )
 def test_labels_keep_their_meaning(upload, cells, labels):
-    y = upload("a,label\n" + "".join(f"0.5,{cell}\n" for cell in cells)).arrays["y"]
-    assert repr(y.tolist()) == repr(labels)
+    read = upload("a,label\n" + "".join(f"0.{n}7,{cell}\n" for n, cell in enumerate(cells)))
+    assert repr(columns_of(read)["label"]) == repr(labels)
 
 
 @pytest.mark.parametrize(
@@ -359,21 +394,66 @@ def test_labels_keep_their_meaning(upload, cells, labels):
     ],
 )
 def test_small_tables_are_read_as_meant(upload, content, options, expected):
-    read = upload(content, **options).arrays
-    assert {name: values.tolist() for name, values in read.items()} == expected
+    read = upload(content, **options)
+    label = read.reading.label or ("label" if "y" in expected else None)
+    assert features_of(read, label) == expected.get("x", [])
+    assert columns_of(read).get(label) == expected.get("y")
 
 
-def test_rows_and_their_numbers_survive_the_joins_of_blocks(upload, refusal, monkeypatch):
+def test_rows_and_their_numbers_survive_the_joins_of_blocks(upload, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK", 7)
     text = "Title\n" + CLEAN.replace("dog\n", '"dog\n"\n\n,,,\n') + BODY * 20
-    assert upload(text).arrays["x"].tolist() == X * 21
-    assert "'label' has a missing value, first in row 135" in refusal(text + "1,2,3,\n" + BODY)
-    assert "'mass' has a missing value, first in row 135" in refusal(text + "1,2,,cat\n" + BODY)
+    assert features_of(upload(text), "label") == X * 21
+    assert info_of(upload(text + "1,2,3,\n" + BODY), "label").first_missing == 135
+    assert info_of(upload(text + "1,2,,cat\n" + BODY), "mass").first_missing == 135
 
 
-def test_a_late_value_in_an_empty_column_is_not_dropped(refusal):
+def test_a_late_value_in_an_empty_column_is_not_dropped(upload):
     text = each_line(lambda line: "," + line, CLEAN + BODY * 400) + "5,1,2,3,cat\n"
-    assert "row 2408, column 0 (counted from 0): has a value" in refusal(text)
+    assert columns_of(upload(text))["0"][-2:] == [None, 5]
+
+
+@pytest.mark.parametrize("late", ["01", '"01"', "+1", "1.0", "1e0", "0x1", "9007199254740993"])
+def test_a_late_spelling_keeps_a_column_of_whole_numbers_as_text(upload, late):
+    cells = ["1", "2"] * 400 + [late]
+    read = upload("label\n" + "\n".join(cells))
+    assert columns_of(read)["label"] == [cell.strip('"') for cell in cells]
+
+
+def test_a_class_spelled_otherwise_in_the_next_column_stays_another_class(upload):
+    read = upload("label,guess,k,j\n" + "250.1,250.10,1,1.0\n401.9,401.9,0,0.0\n" * 3)
+    assert read.table[:1].to_pylist() == [{"label": "250.1", "guess": "250.10", "k": 1, "j": 1}]
+    assert features_of(read)[0] == [250.1, 250.1, 1, 1]
+
+
+def test_text_with_decimal_commas_gives_its_numbers_too(upload):
+    read = upload("a;loss\n1;0,5\n1;0,50\n1;0,25\n")
+    assert features_of(read) == [[1, 0.5], [1, 0.5], [1, 0.25]]
+
+
+def test_the_option_na_says_whether_na_is_a_word(upload):
+    content = "a,region\n0.5,NA\nNA,{}\n"
+    assert columns_of(upload(content.format("Asia"), na="text")) == {
+        "a": [0.5, None],
+        "region": ["NA", "Asia"],
+    }
+    assert columns_of(upload(content.format("EU"), na="missing"))["region"] == [None, "EU"]
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "in_doubt"),
+    [
+        ("fox,owl", {}, True),
+        ("target,cat", {}, True),
+        ("fox,owl", {"header": True}, False),
+        ("label,model", {}, False),
+    ],
+)
+def test_words_above_words_are_in_doubt_unless_something_shows_a_header(
+    upload, first, options, in_doubt
+):
+    read = upload(first + "\n" + "cat,cat\ndog,dog\n" * 200, **options)
+    assert [info.name_in_doubt for info in read.columns] == [in_doubt] * 2
 
 
 @pytest.mark.slow
@@ -389,12 +469,8 @@ def test_every_float_is_read_exactly_whether_or_not_all_cells_are_plain(
     delimiter, decimal = dialect
     rows = [["a", "b", "c"], *values.tolist(), [irregular or "0", 0, 0]]
     text = "\n".join(delimiter.join(map(str, row)) for row in rows).replace(".", decimal)
-    x = upload(text, label="none", decimal=decimal, skip_footer=0).arrays["x"]
-    assert x[:-1].tobytes() == values.tobytes()
-
-
-def columns_of(upload):
-    return {name: cells.to_pylist() for name, cells in upload.frame.cells_without().items()}
+    x = features_of(upload(text, decimal=decimal, skip_footer=0, keep="a,b,c"))
+    assert x[:-1] == values.tolist()
 
 
 PETS = {"label": ["cat", "dog", "cat"], "prediction": ["cat", "cat", "dog"]}
@@ -433,6 +509,12 @@ PETS_CSV = "label,prediction\ncat,cat\ndog,cat\ncat,dog\n"
             {"a": ["row 5 6 9 of"] * 3, "label": ["x"] * 3},
         ),
         ("Survey 2025\nsize kind\n0.5 a\n1.5 b\n", {"size": [0.5, 1.5], "kind": ["a", "b"]}),
+        (
+            "a;b;p\nill;ill;0,9915\nfit;ill;0,5\n",
+            {"a": ["ill", "fit"], "b": ["ill"] * 2, "p": [0.9915, 0.5]},
+        ),
+        (",a\nm1,0.5\nm2,1.5\n", {"index": ["m1", "m2"], "a": [0.5, 1.5]}),
+        (f"{'n' * 300}a,{'n' * 300}b\n1,2\n", {"n" * 300 + "a": [1], "n" * 300 + "b": [2]}),
         ("0.5\n0\n1\n", {"0": [0.5, 0, 1]}),
         ("label\ntabby cat\ngreat dane\n", {"label": ["tabby cat", "great dane"]}),
         ("score,is_member\ninf,1\n-Inf,0\n", {"score": [np.inf, -np.inf], "is_member": [1, 0]}),
@@ -470,5 +552,5 @@ def test_columns_are_listed_with_their_types_and_gaps(upload):
     ],
 )
 def test_marks_between_thousands_are_not_taken_for_the_delimiter(upload, rows, thousands):
-    found = upload(rows * 4, thousands=thousands, label="none")
-    assert found.arrays["x"].tolist() == [[1234.5, 2_000_000], [3456.25, 7_000_001]] * 4
+    found = upload(rows * 4, thousands=thousands)
+    assert features_of(found) == [[1234.5, 2_000_000], [3456.25, 7_000_001]] * 4

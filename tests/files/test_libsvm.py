@@ -9,8 +9,9 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from genbound.errors import TooLarge
 from genbound.files import libsvm
+from tests.files.samples import LIBSVM as CLEAN
+from tests.refusals import refused
 
-CLEAN = "+1 1:0.5 3:-2\n-1 2:1e-3\n+1\n-1 1:4 2:5 3:6\n"
 X = [[0.5, 0, -2], [0, 0.001, 0], [0, 0, 0], [4, 5, 6]]
 
 
@@ -59,29 +60,37 @@ def test_options_set_the_columns_and_the_labels(upload):
 
 def test_times_of_day_in_a_table_are_not_pairs(upload):
     read = upload("at,a,b\n12:30,0.5,1.5\n12:45,2.5,3.5\n", drop="at")
-    assert read.arrays["x"].tolist() == [[0.5, 1.5], [2.5, 3.5]]
+    assert read.table.to_pydict() == {"a": [0.5, 2.5], "b": [1.5, 3.5]}
 
 
 @pytest.mark.parametrize(
-    ("row", "options", "message"),
+    ("row", "message"),
     [
-        ("1 1:2 1:3", {}, "row 6 has the index 1 twice"),
-        ("1 1:nan", {}, "row 6: '1:nan'"),
-        ("1 1:0,5", {}, "row 6: '1:0,5'"),
-        ("1 -1:5", {}, "row 6: '-1:5'"),
-        ("1 0x2:5", {}, "row 6: '0x2:5'"),
-        ("1 1:2 3", {}, "row 6: '3'"),
-        ("1 1:2:3", {}, "row 6: '1:2:3'"),
-        ("1 2:", {}, "row 6: '2:'"),
-        ("2:5 3:1", {}, "row 6 has no label.*`label=none`"),
-        ("1,2 3:1", {}, "row 6 has several labels"),
-        ("1 9:1", {"features": 5}, "row 6 has the index 9; give at least 9"),
-        ("1 0:1", {"first_index": 1}, "row 6 has the index 0"),
-        ("1 1:1", {"drop": "0"}, "drop: does not apply"),
+        ("1 1:2 1:3", "row 6 has the index 1 twice"),
+        ("1 1:nan", "row 6: '1:nan'"),
+        ("1 1:0,5", "row 6: '1:0,5'"),
+        ("1 -1:5", "row 6: '-1:5'"),
+        ("1 0x2:5", "row 6: '0x2:5'"),
+        ("1 1:2 3", "row 6: '3'"),
+        ("1 1:2:3", "row 6: '1:2:3'"),
+        ("1 2:", "row 6: '2:'"),
+        ("2:5 3:1", "row 6 has no label"),
+        ("1,2 3:1", "row 6 has several labels"),
+        ("NA 1:1", "row 6"),
     ],
 )
-def test_a_fault_is_named_with_its_row(refusal, row, options, message):
-    assert re.search(message, refusal(f"{CLEAN}\n{row}\n", **options))
+def test_a_fault_is_named_with_its_row(upload, row, message):
+    with refused("unreadable", "file", message):
+        upload(f"{CLEAN}\n{row}\n")
+
+
+@pytest.mark.parametrize(
+    ("row", "option", "value"),
+    [("1 9:1", "features", 5), ("1 0:1", "first_index", 1), ("", "drop", 0)],
+)
+def test_an_option_that_does_not_fit_is_refused(upload, row, option, value):
+    with refused("conflict", option):
+        upload(f"{CLEAN}\n{row}\n", **{option: value})
 
 
 @pytest.mark.parametrize("index", [2**31 - 1, 2**31, 10**30])

@@ -20,8 +20,17 @@ from scipy.io import mmwrite, savemat
 
 from genbound.errors import InvalidInput, TooLarge
 from genbound.files import ReadLimits
-from tests.files import test_delimited, test_libsvm, test_table_files
-from tests.files.test_array_files import MATRIX, saved
+from tests.files.samples import (
+    CLEAN,
+    EUROPEAN,
+    FORMATS,
+    LIBSVM,
+    MATRIX,
+    parquet,
+    saved,
+    workbook,
+    zipped,
+)
 
 MB = 1 << 20
 LIMITS = ReadLimits(unpacked_bytes=32 * MB, array_bytes=24 * MB)
@@ -36,35 +45,32 @@ def lying_npy():
 
 BOMBS = {
     "gzip": lambda: gzip.compress(bytes(MB)) * 4000,
-    "zip": lambda: test_delimited.zipped(a=bytes(33 * MB)),
+    "zip": lambda: zipped(a=bytes(33 * MB)),
     "npz": lambda: saved(np.savez_compressed, x=np.zeros(25 * MB, np.uint8)),
     "npy header": lying_npy,
-    "npy header in an npz": lambda: test_delimited.zipped(**{"x.npy": lying_npy()}),
+    "npy header in an npz": lambda: zipped(**{"x.npy": lying_npy()}),
     "sparse shape": lambda: saved(sparse.save_npz, sparse.coo_array((10**10, 2))),
     "table": lambda: gzip.compress(b"5,0,0,0\n" * MB),
     "one line": lambda: gzip.compress(b"0," * 5 * MB),
     "columns": lambda: "0," * 200_000,
     "LIBSVM": lambda: gzip.compress(b"1 1:1\n" * 2 * MB),
-    "one long label": lambda: "0.5,a\n" * 30_000 + "0.5," + "b" * 256,
-    "Parquet": lambda: test_table_files.saved({"a": np.zeros(4 * MB, np.int8)}),
-    "Parquet text": lambda: test_table_files.saved(
+    "Parquet": lambda: parquet({"a": np.zeros(4 * MB, np.int8)}),
+    "Parquet text": lambda: parquet(
         {"a": pa.DictionaryArray.from_arrays([0] * 40_000, ["a" * 1000])}
     ),
-    "Feather": lambda: test_table_files.written(pd.DataFrame({"a": ["a" * 26 * MB]}).to_feather),
-    "Parquet ids": lambda: test_table_files.saved(
+    "Feather": lambda: saved(pd.DataFrame({"a": ["a" * 26 * MB]}).to_feather),
+    "Parquet ids": lambda: parquet(
         {"a": pa.DictionaryArray.from_arrays([*range(1100), *[0] * 40_000], LONG_AND_SHORT)},
         store_schema=False,
     ),
-    "Parquet deltas": lambda: test_table_files.saved(
+    "Parquet deltas": lambda: parquet(
         {"a": ["a" * 1000] * 30_000}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
     ),
-    "Feather views": lambda: test_table_files.written(
-        pl.DataFrame({"a": ["a" * 1000]})[[0] * 40_000].write_ipc
-    ),
+    "Feather views": lambda: saved(pl.DataFrame({"a": ["a" * 1000]})[[0] * 40_000].write_ipc),
     "JSON": lambda: gzip.compress(b'{"a":1}\n' * MB),
     "JSON keys": lambda: "".join(f'{{"k{i}":1}}\n' for i in range(3000)),
-    "ARFF": lambda: "@relation r\n@attribute a {b," + "c" * 9000 + "}\n@data\n" + "b\n" * 3000,
-    "Excel": lambda: test_table_files.workbook(a=[{16000: 1}, *[[1]] * 300]),
+    "ARFF": lambda: "@relation r\n@attribute a {b,c}\n@data\n" + "b\n" * MB,
+    "Excel": lambda: workbook(a=[{16000: 1}, *[[1]] * 300]),
     "Matrix Market": lambda: "%%MatrixMarket matrix array real general\n99999 99999\n1\n",
     "MATLAB": lambda: saved(savemat, {"a": np.zeros(25 * MB, np.uint8)}, do_compression=True),
 }
@@ -74,11 +80,10 @@ BOMBS = {
 @pytest.mark.parametrize("name", BOMBS)
 def test_a_bomb_is_refused_before_it_is_held(upload, name):
     content = BOMBS[name]()
-    options = {"label": -1} if name in ("table", "one long label") else {}
     tracemalloc.start()
     try:
         with pytest.raises(InvalidInput if "header" in name else TooLarge):
-            upload(content, LIMITS, **options)
+            upload(content, LIMITS)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -87,7 +92,7 @@ def test_a_bomb_is_refused_before_it_is_held(upload, name):
 
 def test_a_table_at_the_limit_passes(upload):
     content = "5,0,0,0\n\n" * 1000
-    assert upload(content, ReadLimits(9000, 32_000), label=0).arrays["x"].shape == (1000, 3)
+    assert upload(content, ReadLimits(9000, 32_000), label=0).table.shape == (1000, 4)
     for limits in (ReadLimits(8999, 32_000), ReadLimits(9000, 31_999)):
         with pytest.raises(TooLarge):
             upload(content, limits, label=0)
@@ -97,12 +102,12 @@ BINARY = [
     saved(np.save, MATRIX),
     saved(np.savez_compressed, x=MATRIX),
     saved(sparse.save_npz, sparse.csr_array(MATRIX), compressed=False),
-    test_table_files.saved({"a": [0.5, 1.5], "label": ["cat", "dog"]}),
-    gzip.compress(test_delimited.CLEAN.encode(), mtime=0),
+    parquet({"a": [0.5, 1.5], "label": ["cat", "dog"]}),
+    gzip.compress(CLEAN.encode(), mtime=0),
     saved(mmwrite, sparse.coo_array(MATRIX)),
     saved(savemat, {"a": MATRIX}, do_compression=True),
-    test_table_files.FORMATS["Feather"](),
-    test_table_files.FORMATS["ARFF"]().encode(),
+    FORMATS["Feather"](),
+    FORMATS["ARFF"]().encode(),
 ]
 
 
@@ -131,22 +136,20 @@ OPTIONS = {
 @pytest.mark.slow
 @settings(max_examples=200)
 @given(
-    st.sampled_from(["", test_delimited.CLEAN, test_delimited.EUROPEAN, test_libsvm.CLEAN]),
+    st.sampled_from(["", CLEAN, EUROPEAN, LIBSVM]),
     st.integers(0, 170),
     st.lists(st.sampled_from(PIECES), max_size=12).map("".join),
     st.lists(st.sampled_from(list(OPTIONS)), max_size=3).flatmap(
         lambda names: st.fixed_dictionaries({name: OPTIONS[name] for name in names})
     ),
 )
-def test_any_text_gives_whole_arrays_or_a_refusal_with_its_own_cause(
-    upload, text, at, new, options
-):
+def test_any_text_is_read_or_gets_a_refusal_with_its_own_cause(upload, text, at, new, options):
     try:
-        arrays, cause = upload(text[:at] + new + text[at:], LIMITS, **options).arrays, None
+        upload(text[:at] + new + text[at:], LIMITS, **options)
+        cause = None
     except (InvalidInput, TooLarge) as error:
-        arrays, cause = None, error.__cause__
+        cause = error.__cause__
     assert cause is None
-    assert arrays is None or len({values.shape[0] for values in arrays.values()}) <= 1
 
 
 def test_importing_the_package_loads_no_reader():

@@ -1,160 +1,31 @@
 import io
 import json
-import re
+import zipfile
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from openpyxl import Workbook
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pyarrow import feather
 
-from tests.files.test_delimited import columns_of
-
-
-def saved(columns, metadata=None, **settings):
-    file = io.BytesIO()
-    pq.write_table(pa.table(columns, metadata=metadata), file, **settings)
-    return file.getvalue()
-
-
-def test_every_type_of_number_becomes_a_feature(upload):
-    columns = {
-        "a": pa.array([0.5, 1.5], pa.float32()),
-        "details": [{"p": 1, "q": "r"}] * 2,
-        "Label": ["cat", "dog"],
-        "b": pa.array([-3, 4], pa.int8()),
-        "c": [True, False],
-        "d": [Decimal("1.25"), Decimal("2.50")],
-        "e.f": [[1.0, 2.0], [3.0, 4.0]],
-    }
-    read = upload(saved(columns), drop="details")
-    assert read.arrays["x"].tolist() == [[0.5, -3, 1, 1.25, 1, 2], [1.5, 4, 0, 2.5, 3, 4]]
-    assert read.arrays["y"].tolist() == ["cat", "dog"]
-    assert read.reading.columns == ["a", "b", "c", "d", "e.f[0]", "e.f[1]"]
-
-
-def test_row_groups_are_joined_in_order(upload):
-    x = np.random.default_rng(0).random((100, 2), np.float32)
-    y = [f"class {i // 9}" for i in range(100)]
-    read = upload(saved({"a": x[:, 0], "k": y, "b": x[:, 1]}, row_group_size=17), label=1).arrays
-    assert read["x"].tobytes() == x.tobytes()
-    assert read["y"].tolist() == y
-
-
-@pytest.mark.parametrize(
-    ("column", "labels"),
-    [
-        ([1.0, 0.0], [1, 0]),
-        ([True, False], [1, 0]),
-        ([0.5, 2.0], [0.5, 2.0]),
-        (pa.array(["b", "a"], pa.large_string()), ["b", "a"]),
-        (pa.DictionaryArray.from_arrays([2, 0], ["a", "", "b"]), ["b", "a"]),
-    ],
+from genbound.data.arrow_columns import as_numbers, typed_table
+from tests.files.samples import (
+    COLUMNS,
+    FORMATS,
+    SHEET,
+    columns_of,
+    info_of,
+    parquet,
+    saved,
+    workbook,
+    zipped,
 )
-def test_labels_are_as_a_text_table_gives_them(upload, column, labels):
-    y = upload(saved({"a": [0.5, 0.7], "label": column})).arrays["y"]
-    assert repr(y.tolist()) == repr(labels)
-
-
-def test_a_pandas_index_is_left_out_and_reported(upload):
-    metadata = {"pandas": json.dumps({"index_columns": ["__index_level_0__"]})}
-    content = saved({"a": [0.5, 0.7], "k": [3, 4], "__index_level_0__": [9, 2]}, metadata)
-    for label in (1, -1):
-        read = upload(content, label=label)
-        assert (read.arrays["x"].tolist(), read.arrays["y"].tolist()) == ([[0.5], [0.7]], [3, 4])
-        assert read.reading.dropped == ["__index_level_0__"]
-
-
-@pytest.mark.parametrize(
-    ("columns", "message"),
-    [
-        ({"a": [0.5, None]}, "'a' has a missing value, first in row 2"),
-        ({"a": [0.5, 1.5], "b": [1.5, np.nan]}, "'b' has a missing value, first in row 2"),
-        ({"a": [[0.5], [0.5, 1]]}, "'a' holds .* lists of several lengths"),
-        ({"a": [[0.5, 1], [None, 1]]}, "'a' has a missing value, first in row 2"),
-        ({"a": [None, [0.5, 1], [np.inf, 1]]}, "first in row 1; .* not finite in row 3"),
-        ({"a": [0.5], "kind": ["cat"]}, "'kind' holds text"),
-        ({"a": [0.5, 1], "label": ["cat", None]}, "'label' has a missing value, first in row 2"),
-        ({"a": [0.5, 1], "label": [1, np.nan]}, "'label' has a missing value, first in row 2"),
-        ({"a": [0.5], "label": [[1]]}, "'label' holds lists"),
-        ({"user_id": [5, 9], "a": [[0.5, 1]] * 2}, "'user_id' is named like an id"),
-        ({"a": pa.array([], pa.float64())}, "has no rows"),
-    ],
-)
-def test_a_fault_is_named_with_its_place(refusal, columns, message):
-    assert re.search(message, refusal(saved(columns)))
-
-
-def test_decimals_are_rounded_correctly(upload):
-    written = [f"{cents / 100:.2f}" for cents in range(1, 500)]
-    x = upload(saved({"a": list(map(Decimal, written))})).arrays["x"]
-    assert x.ravel().tolist() == list(map(float, written))
-
-
-def test_a_page_that_fails_its_checksum_is_refused(upload, refusal):
-    settings = {"compression": None, "use_dictionary": False, "write_statistics": False}
-    content = saved({"a": [0.5, 1.5]}, write_page_checksum=True, **settings)
-    assert upload(content).rows == 2
-    assert "checksum" in refusal(content.replace(np.float64(1.5).tobytes(), bytes(8)))
-
-
-COLUMNS = {
-    "size": [0.1, None, 3.0],
-    "count": [1, 2, 2],
-    "ok": [True, False, True],
-    "kind": ["a", "b", None],
-}
-
-
-def written(write, **settings):
-    file = io.BytesIO()
-    write(file, **settings)
-    return file.getvalue()
-
-
-def workbook(**sheets):
-    book = Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    return written(book.save)
-
-
-ROWS = [list(COLUMNS), *zip(*COLUMNS.values(), strict=True)]
-FRAME = pd.DataFrame(COLUMNS)
-FORMATS = {
-    "Parquet": lambda: written(FRAME.to_parquet),
-    "Parquet with deltas": lambda: saved(
-        COLUMNS, use_dictionary=False, column_encoding={"kind": "DELTA_BYTE_ARRAY"}
-    ),
-    "Feather from Polars": lambda: written(
-        pl.DataFrame(COLUMNS, schema_overrides={"kind": pl.Categorical}).write_ipc
-    ),
-    "JSON by index": lambda: FRAME.to_json(orient="index"),
-    "JSON split": lambda: FRAME.to_json(orient="split"),
-    "JSON beside other facts": lambda: json.dumps({"run": 3, "rows": FRAME.to_dict("records")}),
-    "Feather": lambda: written(FRAME.to_feather),
-    "Feather with zstd": lambda: written(lambda f: feather.write_feather(FRAME, f, "zstd")),
-    "JSON Lines": lambda: FRAME.to_json(orient="records", lines=True),
-    "JSON Lines from Python": lambda: "\r\n".join(map(json.dumps, FRAME.to_dict("records"))),
-    "JSON records": lambda: FRAME.to_json(orient="records", indent=1).encode("utf-8-sig"),
-    "JSON from pandas": FRAME.to_json,
-    "JSON lists": lambda: json.dumps(COLUMNS),
-    "Excel": lambda: workbook(notes=[["Read me"]], data=ROWS, empty=[]),
-    "Excel from pandas": lambda: written(FRAME.to_excel),
-    "Excel with a title": lambda: workbook(data=[["Survey 2025"], [], *([None, *r] for r in ROWS)]),
-    "ARFF": lambda: (
-        "% By us\n@RELATION r\n@attribute size real\n@attribute count integer\n"
-        "@attribute ok {true,false}\n@attribute kind {a,b}\n@data\n"
-        "0.1,1,true,a\n?,2,false,b\n3,2,true,?\n"
-    ),
-}
+from tests.refusals import refused
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -162,57 +33,253 @@ def test_every_format_gives_the_same_columns(upload, name):
     assert columns_of(upload(FORMATS[name]())) == COLUMNS
 
 
-def test_an_empty_cell_in_a_sheet_of_one_column_is_a_missing_value(upload):
-    content = workbook(a=[[], ["loss"], [0.5], [], [1], [None]])
-    assert columns_of(upload(content)) == {"loss": [0.5, None, 1]}
+def arff(frame):
+    declared = (f"@attribute {name} string\n" for name in frame)
+    rows = (",".join(map(repr, row)) + "\n" for row in frame.itertuples(index=False))
+    return f"@relation r\n{''.join(declared)}@data\n{''.join(rows)}"
 
 
-def test_columns_of_the_same_classes_are_typed_alike(upload):
-    columns = {"label": ["1", "0"], "guess": ["1", "1"], "code": ["007", "1.10"]}
-    assert columns_of(upload(saved(columns))) == columns | {"label": [1, 0], "guess": [1, 1]}
+WRITERS = [
+    lambda frame: frame.to_csv(index=False),
+    lambda frame: frame.to_csv(quoting=1),
+    lambda frame: frame.to_json(orient="records", lines=True),
+    lambda frame: saved(frame.to_parquet),
+    lambda frame: saved(frame.astype("category").to_feather),
+    lambda frame: saved(frame.to_excel, index=False),
+    arff,
+]
+CODES = ["250.1", "250.10", "250.100", "01", "1", "007", "V45", str(10**18), str(10**18 + 1)]
 
 
-def test_arff_may_have_any_line_ends_and_padding_but_no_extra_cell(upload, refusal):
-    content = FORMATS["ARFF"]()
-    assert columns_of(upload(content.replace("\n", "\r").replace(",", " , "))) == COLUMNS
-    assert "row 11 needs 4 cells" in refusal(content + "0,5,1,true,a\n")
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.tuples(*[st.sampled_from(CODES)] * 2), min_size=4, max_size=9))
+def test_no_format_makes_two_labels_one_or_one_label_two(upload, pairs):
+    frame = pd.DataFrame(pairs, columns=["label", "prediction"])
+    for write in WRITERS:
+        table = upload(write(frame), **({"header": True} if write in WRITERS[:2] else {})).table
+        assert [tuple(map(str, row.values())) for row in table.to_pylist()] == pairs
 
 
-def test_a_workbook_of_several_sheets_needs_one_named(upload, refusal):
-    content = workbook(Old=ROWS[:2], Results=ROWS)
-    assert "sheet: say which sheet holds the table; give one of 'Old', 'Results'" in refusal(
-        content
+def test_types_that_a_file_declares_are_kept(upload):
+    columns = {
+        "a": pa.array([0.5, 1.5], pa.float32()),
+        "b": pa.array([-3, 4], pa.int8()),
+        "c": [True, False],
+        "d": [Decimal("1.25"), Decimal("2.50")],
+        "e": [[1.0, 2.0], [3.0, 4.0]],
+        "f": ["1", "0"],
+        "g": [["a", "b"], []],
+        "h": pa.DictionaryArray.from_arrays([2, 1], ["a", "", "b"]),
+        "i": [{"p": 1, "q": {"r": "s"}}, None],
+    }
+    read = upload(parquet(columns))
+    assert read.table.to_pylist()[1] == dict.fromkeys(["h", "i.p", "i.q.r"]) | {
+        "a": 1.5,
+        "b": 4,
+        "c": False,
+        "d": 2.5,
+        "e": [3, 4],
+        "f": "0",
+        "g": [],
+    }
+    assert (read.table, read.columns) == typed_table(pa.table(columns))
+    assert as_numbers(read.table["f"].chunk(0)).to_pylist() == [1, 0]
+    assert [info.name for info in read.columns if info.not_numbers] == ["g", "h", "i.q.r"]
+
+
+@pytest.mark.parametrize("kind", [pa.decimal128(38, 0), pa.decimal128(38, 9), pa.uint64()])
+def test_long_ids_stay_distinct_and_are_no_numbers(upload, kind):
+    read = upload(parquet({"key": pa.array([10**18 + 1, 10**18 + 2]).cast(kind)}))
+    assert list(map(Decimal, columns_of(read)["key"])) == [10**18 + 1, 10**18 + 2]
+    assert "row 1" in read.columns[0].not_numbers
+
+
+def test_row_groups_are_joined_in_order(upload):
+    columns = {"a": np.arange(100) / 8, "k": [f"class {i // 9}" for i in range(100)]}
+    assert columns_of(upload(parquet(columns, row_group_size=17))) == pa.table(columns).to_pydict()
+
+
+@pytest.mark.parametrize("name", [None, "patient"])
+def test_a_pandas_index_is_marked_wherever_the_table_comes_from(upload, name):
+    frame = pd.DataFrame({"a": [0.5, 0.7], "k": [3, 4]}, pd.Index([9, 2], name=name))
+    from_file = upload(saved(frame.to_parquet), label=-1)
+    assert from_file.reading.label == "k"
+    for infos in (from_file.columns, typed_table(frame)[1], typed_table(pa.table(frame))[1]):
+        assert [info.name for info in infos if info.is_index] == [name or "index"]
+        assert [info.name for info in infos if not info.is_index] == ["a", "k"]
+
+
+def test_bins_and_sparse_columns_of_pandas_are_ordinary_columns():
+    frame = pd.DataFrame(
+        {"bin": pd.cut([1, 5, 99], [0, 2, 9]), "s": pd.arrays.SparseArray([0, 3, 0])}
     )
-    for sheet in ("results", 1):
-        assert columns_of(upload(content, sheet=sheet)) == COLUMNS
+    assert typed_table(frame)[0].to_pydict() == {"bin": ["(0, 2]", "(2, 9]", None], "s": [0, 3, 0]}
 
 
-def test_json_records_may_differ_in_their_keys_and_types(upload, refusal):
-    read = upload('{"a": 1, "b": {"c": 2}}\n\n{"a": "x", "d": [0.5, 1]}\n')
-    assert [(c.type, c.missing) for c in read.columns] == [("text", 0), ("other", 0), ("list", 1)]
-    assert "row 2 is not JSON" in refusal('{"a": 1}\n{"a": \n{"a": 3}\n')
-    assert "not valid JSON" in refusal('// saved in May\n{"a": 1}\n')
-    assert upload("[[1, 2], [3, 4]]").arrays["x"].tolist() == [[1, 2], [3, 4]]
+@pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_lists_survive_in_memory(make):
+    columns = {"tags": [["a", "b"], [], None], "ragged": [[1], [2, 3], []], "hot": ["[1, 0]"] * 3}
+    expected = columns | {"ragged": [["1"], ["2", "3"], []], "hot": [[1, 0]] * 3}
+    assert typed_table(make(columns))[0].to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "facts"),
+    [
+        ([1.5, np.nan], {"first_missing": 2}),
+        (["cat", ""], {"first_missing": 2}),
+        ([[0.5, 1], [None, 1]], {"first_missing": 2, "width": 2}),
+        ([None, [0.5, 1], [np.inf, 1]], {"first_missing": 1, "first_infinite": 3}),
+        (["0.5", "inf"], {"first_infinite": 2, "not_numbers": None}),
+        ([[0.5], [0.5, 1]], {"type": "list", "width": None}),
+        ([[[1]]], {"type": "other"}),
+    ],
+)
+def test_a_fault_is_recorded_with_its_row(upload, column, facts):
+    assert upload(parquet({"a": column})).columns[0].model_dump().items() >= facts.items()
+
+
+def test_decimals_are_rounded_correctly(upload):
+    written = [f"{cents / 100:.2f}" for cents in range(1, 500)]
+    read = upload(parquet({"a": list(map(Decimal, written))}))
+    assert columns_of(read)["a"] == list(map(float, written))
+
+
+def test_an_empty_or_damaged_parquet_file_is_refused(upload):
+    plain = {"compression": None, "use_dictionary": False, "write_statistics": False}
+    content = parquet({"a": [0.5, 1.5]}, write_page_checksum=True, **plain)
+    assert upload(content).rows == 2
+    with refused("unreadable", "file", "checksum"):
+        upload(content.replace(np.float64(1.5).tobytes(), bytes(8)))
+    with refused("unreadable", "file", "no rows"):
+        upload(parquet({"a": pa.array([], pa.float64())}))
 
 
 def test_a_dictionary_counts_only_the_words_in_use_and_each_once(upload):
-    words = ["Cat", "x" * 300, "dog", "cat", "dog"]
-    column, file = pa.DictionaryArray.from_arrays([4, 3, 2, 3], words), io.BytesIO()
-    feather.write_feather(pa.table({"guess": column}), file)
-    frame = upload(file.getvalue()).frame
-    assert frame.faults("guess", text=True) == []
-    assert [each.tolist() for each in frame.categories("guess")] == [["cat", "dog"], [1, 0, 1, 0]]
+    column = pa.DictionaryArray.from_arrays([4, 3, 2, 3], ["Cat", "x" * 300, "dog", "cat", "dog"])
+    read = upload(saved(lambda file: feather.write_feather(pa.table({"guess": column}), file)))
+    assert read.columns[0].not_labels is None
+    assert read.table["guess"].chunk(0).dictionary.to_pylist() == ["dog", "cat"]
+    assert columns_of(read)["guess"] == ["dog", "cat", "dog", "cat"]
 
 
 @pytest.mark.parametrize("as_csv", [True, False])
 def test_text_that_starts_like_ids_may_repeat_later(upload, as_csv):
     words = [f"user{n % 2100}" for n in range(4200)]
     table = pd.DataFrame({"user": words, "score": 0.5})
-    frame = upload(table.to_csv(index=False) if as_csv else saved(table)).frame
-    classes, codes = frame.categories("user")
-    assert classes.tolist() == sorted(set(words))
-    assert classes[codes].tolist() == frame.load("user").to_pylist() == words
-    # The guard against rows that share an id counts on this.
-    assert len(frame.load("user").unique()) == 2100
-    some = frame.take_rows(np.array([2101, 1, 0]))
-    assert some.categories("user")[1].tolist() == [1, 1, 0]
+    read = upload(table.to_csv(index=False) if as_csv else parquet(table))
+    assert columns_of(read)["user"] == words
+
+
+def test_an_empty_cell_in_a_sheet_of_one_column_is_a_missing_value(upload):
+    content = workbook(a=[[], ["loss"], [0.5], [], [1], [None]])
+    assert columns_of(upload(content)) == {"loss": [0.5, None, 1]}
+
+
+def test_a_workbook_of_several_sheets_needs_one_named(upload):
+    content = workbook(Old=SHEET[:2], Results=SHEET)
+    for unclear in (None, 1):
+        with refused("ambiguous", "sheet", "'Old', 'Results'"):
+            upload(content, sheet=unclear)
+    with refused("unknown_name", "sheet"):
+        upload(content, sheet="New")
+    for sheet in ("results", 2):
+        assert columns_of(read := upload(content, sheet=sheet)) == COLUMNS
+        assert (read.reading.sheet, read.reading.sheets) == ("Results", ["Old", "Results"])
+
+
+def with_formulas(file):
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        for place, row in enumerate([["a", "loss"], [0.5, "=A2*2"], [0.25, "=A3*2"]]):
+            sheet.write_row(place, 0, row)
+        sheet.write_formula("B2", "=A2*2", value=1)
+
+
+def as_excel_saves_it(content):
+    """Once it has worked out the formulas, Excel drops the request to do so."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    return zipped(
+        **{name: part.replace(b'fullCalcOnLoad="1"', b"") for name, part in parts.items()}
+    )
+
+
+def test_a_formula_counts_only_once_it_was_calculated(upload):
+    unvalued = workbook(a=[["a", "loss"], [0.5, 1], ["=1+1", "=A3*2"]])
+    for content in (saved(with_formulas), unvalued, as_excel_saves_it(unvalued)):
+        loss = info_of(read := upload(content), "loss")
+        assert read.rows == 2
+        assert "never calculated" in loss.not_numbers == loss.not_labels
+    assert columns_of(upload(saved(with_formulas)))["a"] == [0.5, 0.25]
+    assert columns_of(upload(as_excel_saves_it(saved(with_formulas))))["loss"] == [1, 0]
+
+
+def test_an_error_in_a_cell_is_no_class(upload):
+    read = upload(workbook(a=[["label"], ["cat"], ["#VALUE!"], ["dog"]]))
+    assert "'#VALUE!' in row 3" in read.columns[0].not_labels
+
+
+def test_arff_may_have_any_line_ends_and_padding(upload):
+    content = FORMATS["ARFF"]().replace("\n", "\r").replace(",", " , ")
+    assert columns_of(upload(content)) == COLUMNS
+
+
+@pytest.mark.parametrize("row", ["0,5,1,true,a", "1,1,true,c", "1,1,true,'a"])
+def test_a_row_of_arff_must_fit_the_attributes(upload, row):
+    with refused("unreadable", "file", "row 11"):
+        upload(FORMATS["ARFF"]() + row)
+
+
+def test_arff_may_quote_and_escape_any_value(upload):
+    content = r"""@relation r
+        @attribute 'the kind' {plain,'a, b','it\'s',"bär",'?'}
+        @attribute note string
+        @data
+        plain,x % a comment
+        'a, b','50\% \\ \nb'
+        'it\'s',NA
+        "bär",?
+        '?',y"""
+    assert columns_of(upload(content)) == {
+        "the kind": ["plain", "a, b", "it's", "bär", "?"],
+        "note": ["x", "50% \\ \nb", "NA", None, "y"],
+    }
+
+
+def test_json_records_may_differ_in_their_keys_and_types(upload):
+    read = upload('{"a": 1, "b": {"c": {"e": 2}}}\n\n{"a": "x", "b": "none", "d": [0.5, 1]}\n')
+    assert columns_of(read) == {
+        "a": ["1", "x"],
+        "b.c.e": [2, None],
+        "b": [None, "none"],
+        "d": [None, [0.5, 1]],
+    }
+    with refused("unreadable", "file", "row 2"):
+        upload('{"a": 1}\n{"a": \n{"a": 3}\n')
+    with refused("unreadable", "file", "not valid JSON"):
+        upload('// saved in May\n{"a": 1}\n')
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ([[1, 2], [3, 4]], {"0": [[1, 2], [3, 4]]}),
+        ({"loss": [0.5, 1]}, {"loss": [0.5, 1]}),
+        ({"0": 0.5, "1": 1}, {"0": [0.5, 1]}),
+        ({"run": {"rows": [{"a": 1}, {"a": 2}], "seed": 3}}, {"a": [1, 2]}),
+    ],
+)
+def test_small_json_layouts(upload, content, expected):
+    assert columns_of(upload(json.dumps(content))) == expected
+
+
+@pytest.mark.parametrize("orient", ["index", "columns"])
+def test_objects_within_an_object_are_never_transposed(upload, orient):
+    frame = pd.DataFrame({"a": [0.5, 1.5, 2], "b": [1, 0, 1]}, ["p", "q", "r"])
+    expected = {"index": ["p", "q", "r"], **frame.to_dict("list")}
+    with refused("ambiguous", "orient"):
+        upload(frame.to_json(orient=orient))
+    assert columns_of(upload(frame.to_json(orient=orient), orient=orient)) == expected
+    mixed = frame.assign(k="cat").to_json(orient=orient)
+    assert columns_of(upload(mixed)) == expected | {"k": ["cat"] * 3}
