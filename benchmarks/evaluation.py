@@ -131,7 +131,7 @@ def _threshold_recall(rng: np.random.Generator) -> Comparison:
 
 def _bounded_losses(rng: np.random.Generator) -> Comparison:
     losses = rng.beta(0.2, 5, MILLION)
-    seconds, result = _ours("certify", losses=losses)
+    seconds, result = _ours("certify", losses=losses, loss_bound=1)
     width, usual = (
         each.value - losses.mean()
         for each in (result.certificate, result.certificate.alternatives[0])

@@ -71,7 +71,7 @@ def _subspace(rows: int) -> Fields:
 
 # The usual number of rows, and the request for any number.
 _WORKLOADS: dict[str, tuple[int, Callable[[int], Fields]]] = {
-    "certify": (100_000, lambda n: {"losses": np.random.default_rng(0).random(n)}),
+    "certify": (100_000, lambda n: {"losses": np.random.default_rng(0).random(n), "loss_bound": 1}),
     "choose-threshold": (
         100_000,
         lambda n: _predictions(n) | {"metric": "precision", "at_least": 0.9},

@@ -34,8 +34,7 @@ class _LoadedCertifyResult(CertifyResult):
 def certify(
     *,
     losses: Data = None,
-    loss_bound: float = 1.0,
-    zero_one: bool | None = None,
+    loss_bound: float | None = None,
     predictions: Data = None,
     labels: Data = None,
     weights: Data = None,
@@ -47,6 +46,7 @@ def certify(
     prior_intercept: Data = None,
     natural_repeats: bool = False,
     ignore_padding: bool | None = None,
+    independent_rows: bool = False,
     candidates: int = 1,
     delta: float = 0.05,
     progress: Progress = ...,
@@ -58,9 +58,8 @@ def certify(
 
     Args:
         losses: One for each held-out example.
-        loss_bound: The loss lies between 0 and this.
-        zero_one: If true, a loss that is neither 0 nor `loss_bound` is refused. The limit
-            does not depend on it.
+        loss_bound: The most that a loss can ever be, seen or not. It is needed unless every
+            loss is 0 or 1.
         predictions: The class predicted for each example.
         labels: The true classes: held out for `predictions`, trained on for `features`.
         weights: Classes × features, as in scikit-learn and PyTorch. For two classes, one
@@ -79,6 +78,9 @@ def certify(
             the worst loss.
         ignore_padding: Needed if a label is −100, the usual padding: true leaves those rows
             out, and false scores them like any other.
+        independent_rows: True if the rows are independent draws although a column seems to
+            tie them together, as a patient's id does. Without this, a verdict or
+            certificate that depends on it is withheld.
         candidates: How many models were compared on these examples.
         delta: The chance that the statement is allowed to fail.
         progress: A function that is told the share of the work that is done.
@@ -106,8 +108,12 @@ def choose_threshold(
     at_most: float | None = None,
     prediction: str | Sequence[str] | None = None,
     cluster: str | None = None,
+    per: Literal['cluster', 'row'] | None = None,
+    largest_cluster: int | None = None,
+    prevalence: float | Sequence[float] | None = None,
     ignore_padding: bool | None = None,
     independent_rows: bool = False,
+    ignore_weights: bool = False,
     candidates: int = 1,
     delta: float = 0.05,
     progress: Progress = ...,
@@ -131,12 +137,22 @@ def choose_threshold(
         prediction: For `error`: the column of answers. Without it, the answer is always
             `positive_label`.
         cluster: A column, such as a patient's id, whose equal values mark rows that are not
-            independent. Each cluster then counts once.
+            independent.
+        per: With `cluster`: whether each cluster counts once in a mean, or each row. By
+            default each cluster does, and a verdict that would differ for rows is withheld.
+        largest_cluster: The most rows that a cluster can ever have. Needed if `per` is
+            `row`.
+        prevalence: The positive class's share of what the model will meet, if the table was
+            sampled by class and so has another. Give a number, or a range such as [0.01,
+            0.03]; the limits then hold for every share in it.
         ignore_padding: Needed if a label is −100, the usual padding: true leaves those rows
             out, and false scores them like any other.
         independent_rows: True if the rows are independent draws although a column seems to
-            tie them together, as a patient's id does. Without this or `cluster`, a verdict
-            that depends on it is withheld.
+            tie them together, as a patient's id does. Without this, a verdict or
+            certificate that depends on it is withheld.
+        ignore_weights: True if every row counts alike although a column such as
+            `sample_weight` seems to weight them. Otherwise a threshold that the weights
+            refute is withheld.
         candidates: How many models or targets are tried on these rows.
         delta: The chance that the statement is allowed to fail.
         progress: A function that is told the share of the work that is done.
@@ -514,8 +530,8 @@ def evaluate(
         ignore_padding: Needed if a label is −100, the usual padding: true leaves those rows
             out, and false scores them like any other.
         independent_rows: True if the rows are independent draws although a column seems to
-            tie them together, as a patient's id does. Without this or `cluster`, a verdict
-            that depends on it is withheld.
+            tie them together, as a patient's id does. Without this, a verdict or
+            certificate that depends on it is withheld.
         ignore_weights: True if every row counts alike although a column such as
             `sample_weight` seems to weight them. Otherwise a verdict that the weights would
             change is withheld.

@@ -1,24 +1,35 @@
-"""The guard against rows that are not independent, for a table of predictions."""
+"""The fields about rows that are not independent, and the guard for a table of predictions."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
-from numpy.typing import NDArray
+import numpy as np
 from pydantic import Field, StrictBool
 
-from genbound.bounds.premises.tied_rows import Suspect, TieFinder
+from genbound.bounds.premises.tied_rows import TieFinder
+from genbound.errors import InvalidInput
 from genbound.evaluation.predictions import Columns
-
-__all__ = ["DependenceGuard", "IndependentRows", "Suspect"]
+from genbound.fields import Count
+from genbound.numerics.notation import Indices
 
 IndependentRows = Annotated[
     StrictBool,
     Field(
         description="True if the rows are independent draws although a column seems to tie them "
-        "together, as a patient's id does. Without this or `cluster`, a verdict that depends on "
+        "together, as a patient's id does. Without this, a verdict or certificate that depends on "
         "it is withheld."
     ),
+]
+Per = Annotated[
+    Literal["cluster", "row"] | None,
+    Field(
+        description="With `cluster`: whether each cluster counts once in a mean, or each row. By "
+        "default each cluster does, and a verdict that would differ for rows is withheld."
+    ),
+]
+LargestCluster = Annotated[
+    Count | None,
+    Field(description="The most rows that a cluster can ever have. Needed if `per` is `row`."),
 ]
 
 
@@ -28,7 +39,6 @@ class DependenceGuard(TieFinder):
     def __init__(self, columns: Columns, *, declared: bool = False) -> None:
         """`declared` is the user's word that the rows are independent, which ends all doubt."""
         table = columns.table
-        assert table.frame is not None
         super().__init__(
             table.frame,
             table.columns if declared else columns.used,
@@ -38,9 +48,21 @@ class DependenceGuard(TieFinder):
         )
 
 
-def doubt_independence(
-    columns: Columns, outcomes: Sequence[NDArray[Any]], *, declared: bool
-) -> str | None:
-    """Why the rows cannot be taken as independent, whatever is claimed."""
-    guard = DependenceGuard(columns, declared=declared)
-    return next((found.sentence for each in outcomes for found in guard.suspects(each)), None)
+def checked_largest_cluster(
+    clusters: Indices | None, per: str | None, largest: int | None
+) -> int | None:
+    """`largest_cluster` if each row counts once in a mean, and None if each cluster does."""
+    if clusters is None:
+        if per == "cluster" or largest is not None:
+            message = "is needed with `per` and `largest_cluster`; name its column"
+            raise InvalidInput("cluster", message, code="required")
+        return None
+    seen = int(np.bincount(clusters).max())
+    if (largest is None and per == "row") or (largest or seen) < seen:
+        raise InvalidInput(
+            "largest_cluster",
+            "must be the most rows that a cluster can ever have, not the most seen, since a rare "
+            f"large cluster can move a mean over rows. One cluster here has {seen:,}",
+            code="required" if largest is None else "out_of_range",
+        )
+    return largest if per == "row" else None

@@ -23,6 +23,16 @@ INDEPENDENT_CLUSTERS = Premise(
     "each cluster that has an eligible row, and then over those clusters. F1 is 2J/(1 + J) for "
     "that average J of TP/(TP + FP + FN), which can exceed the average of the clusters' own F1.",
 )
+_CLUSTERS_BY_ROW = Premise(
+    "iid-clusters",
+    "The clusters are independent draws from what the model will meet, and none can have more "
+    "than `largest_cluster` rows. Each row counts once.",
+)
+_PREVALENCE = Premise(
+    "prevalence",
+    "The positive class's real share is `prevalence`, and within each class the rows are "
+    "independent draws.",
+)
 HELD_OUT = Premise(
     "held-out",
     "The examples played no part in training the model, nor in choosing it other than among the "
@@ -55,6 +65,16 @@ IgnorePadding = Annotated[
         "false scores them like any other."
     ),
 ]
+
+
+def sampling_premises(
+    clusters: Indices | None, largest_cluster: int | None, prevalence: tuple[float, float] | None
+) -> list[Premise]:
+    """What a limit assumes of how the rows were drawn."""
+    by_class = [] if prevalence is None else [_PREVALENCE]
+    if clusters is None:
+        return by_class or [INDEPENDENT_ROWS]
+    return [INDEPENDENT_CLUSTERS if largest_cluster is None else _CLUSTERS_BY_ROW, *by_class]
 
 
 def held_out_figures(

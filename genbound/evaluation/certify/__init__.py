@@ -20,7 +20,7 @@ _LOSSES = [int(i % 25 == 0) for i in range(100)]
 
 operation = Experiment(
     name="certify",
-    version=2,
+    version=3,
     title="Certify a model's risk",
     topic="quality",
     rank=40,

@@ -1,4 +1,4 @@
-"""Answers each form of a request for a certificate."""
+"""Answers a request for a certificate, and certifies a linear model from its training rows."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,19 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genbound.bounds.premises.copies import Repeats, Rows
-from genbound.bounds.premises.held_out import (
-    CODED_APART,
-    MEAN_SOURCE,
-    PADDING_TEXTS,
-    check_not_read_off,
-    held_out_figures,
-    is_padding,
-    scored_rows,
-)
+from genbound.bounds.premises.held_out import is_padding, scored_rows
 from genbound.bounds.premises.verdicts import summarize
 from genbound.data.arrays import Array
 from genbound.data.classes import class_indices, find_classes
 from genbound.errors import InvalidInput
+from genbound.evaluation.certify.held_out import certify_held_out
 from genbound.evaluation.certify.linear import Layer, LayerInputs, certify_linear
 from genbound.evaluation.certify.schema import (
     CertifyRequest,
@@ -42,69 +35,18 @@ _BLIND_PRIOR = Premise("prior-weights", "`prior` was trained and chosen without 
 
 def certify(request: CertifyRequest, progress: Progress) -> CertifyResult:
     """Bound the model's risk, by the method that the request's form calls for."""
-    if request.losses is not None:
-        return _from_losses(request, request.losses)
+    if request.features is None:
+        return certify_held_out(request)
     assert request.labels is not None
-    index, counts = None, request.labels.info.label_counts
-    if counts is None or counts.keys() & PADDING_TEXTS:
-        padded = is_padding(request.labels.dense(None))
-        index = scored_rows(padded, request.ignore_padding, "labels")
-    rows = slice(None) if index is None else index
-    labels, warnings = request.labels.dense(None)[rows], []
+    labels, warnings = request.labels.dense(None), []
+    index = scored_rows(is_padding(labels), request.ignore_padding, "labels")
     if index is not None:
         warnings.append(
-            f"{request.labels.shape[0] - len(index):,} rows of padding were left out. Tokens of "
-            "one sequence are not independent: for those, use `evaluate` with `cluster`."
+            f"{len(labels) - len(index):,} rows of padding were left out. Tokens of one sequence "
+            "are not independent: for those, use `evaluate` with `cluster`."
         )
-    if request.predictions is not None:
-        warnings += _unknown_classes(request.predictions, request.labels)
-        return _held_out(request, request.predictions.dense(None)[rows] != labels, warnings)
-    assert request.features is not None
+        labels = labels[index]
     return _from_linear_model(request, Rows(request.features, index), labels, warnings, progress)
-
-
-def _from_losses(request: CertifyRequest, array: Array) -> CertifyResult:
-    losses, top = array.dense(), request.loss_bound
-    if request.zero_one and np.count_nonzero(losses == top) != np.count_nonzero(losses):
-        raise InvalidInput(
-            "zero_one",
-            "is true, but some losses are neither 0 nor `loss_bound`",
-            code="out_of_range",
-        )
-    check_not_read_off(losses, top, "loss")
-    warnings = []
-    if losses.mean() > top / 2:
-        warnings.append("the losses are high. If they are accuracies, give 1 − accuracy.")
-    return _held_out(request, losses, warnings)
-
-
-def _unknown_classes(predictions: Array, labels: Array) -> list[str]:
-    predicted, known = predictions.info.label_counts or {}, labels.info.label_counts
-    unknown = sum(count for name, count in predicted.items() if known and name not in known)
-    return [CODED_APART] if 10 * unknown > labels.shape[0] else []
-
-
-def _held_out(request: CertifyRequest, losses: NDArray[Any], warnings: list[str]) -> CertifyResult:
-    figures = held_out_figures(losses, request.loss_bound, request.delta, request.candidates)
-    mean = figures.terms["empirical_risk"]
-    if mean == 0:
-        warnings.append("there is not one error. Check that these examples were held out.")
-    compared = (
-        f", as one of {request.candidates:,} models compared" if request.candidates > 1 else ""
-    )
-    verdict = (
-        f"With {quote_confidence(figures.confidence)} confidence the model's risk is at most "
-        f"{quote(figures.value)}. Its mean loss on {len(losses):,} held-out examples is "
-        f"{mean:.4g}{compared}."
-    )
-    return CertifyResult(
-        summary=summarize(verdict, warnings),
-        warnings=warnings,
-        method="clopper-pearson" if "errors" in figures.terms else "bounded-loss",
-        n=len(losses),
-        empirical_risk=mean,
-        certificate=figures.bound(MEAN_SOURCE),
-    )
 
 
 def _from_linear_model(
@@ -143,7 +85,7 @@ def _from_linear_model(
     levels, errors, bounds = found.curve.T.tolist()
     curves = {"training error": errors, "bound": bounds}
     return CertifyResult(
-        summary=summarize(" ".join(sentences), warnings),
+        summary=summarize("\n".join(sentences), warnings),
         warnings=warnings,
         method="pac-bayes",
         n=rows.size,
@@ -242,7 +184,7 @@ def _linear_verdict(request: CertifyRequest, certificate: Bound, doubled: Bound 
     return (
         f"With {quote_confidence(1 - request.delta)} confidence the randomised predictor, which "
         "adds fresh noise to the weights for every prediction, has a risk of at most "
-        f"{quote(certificate.number())}. For the model as given, without noise, the bound is "
-        f"{quote(doubled.number())}. Neither holds if the features were learned, selected or "
+        f"{quote(certificate.number())}.\nFor the model as given, without noise, the bound is "
+        f"{quote(doubled.number())}.\nNeither holds if the features were learned, selected or "
         f"scaled on these rows{prior}."
     )

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool
 
 from genbound.bounds.premises.copies import NaturalRepeats
-from genbound.bounds.premises.held_out import IgnorePadding
+from genbound.bounds.premises.held_out import IgnorePadding, LossBound
 from genbound.bounds.premises.verdicts import AuditResult, NumberOrArray, check_losses, extent
-from genbound.bounds.theory.inputs import LossBound
 from genbound.data.arrays import Array, Labels, Matrix, Vector
 from genbound.data.classes import check_same_kind
 from genbound.data.needs import Parameters, ProbabilitiesOf, SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput
+from genbound.evaluation.dependence import IndependentRows
 from genbound.fields import Count, Delta, Model
 from genbound.operations.operation import Cost
 from genbound.results import Bound, Plot, Series
@@ -25,8 +25,8 @@ _SAY_IF_LEARNED = (
 )
 # Each form's first field, the fields it needs, and those it may have.
 FORMS = {
-    "losses": ([], ["loss_bound", "zero_one"]),
-    "predictions": (["labels"], ["ignore_padding"]),
+    "losses": ([], ["loss_bound", "independent_rows"]),
+    "predictions": (["labels"], ["ignore_padding", "independent_rows"]),
     "weights": (
         ["features", "labels", "features_learned"],
         ["intercept", "classes", "prior", "prior_intercept", "natural_repeats", "ignore_padding"],
@@ -38,12 +38,7 @@ class CertifyRequest(Model):
     """Give `losses`; or `predictions` and `labels`; or `weights`, `features` and `labels`."""
 
     losses: Vector | None = Field(None, description="One for each held-out example.")
-    loss_bound: LossBound = 1.0
-    zero_one: StrictBool | None = Field(
-        None,
-        description="If true, a loss that is neither 0 nor `loss_bound` is refused. The limit does "
-        "not depend on it.",
-    )
+    loss_bound: LossBound = None
     predictions: Annotated[Labels | None, ProbabilitiesOf("labels", "classes")] = Field(
         None, description="The class predicted for each example."
     )
@@ -82,6 +77,7 @@ class CertifyRequest(Model):
     )
     natural_repeats: NaturalRepeats = False
     ignore_padding: IgnorePadding = None
+    independent_rows: IndependentRows = False
     candidates: Count = Field(1, description="How many models were compared on these examples.")
     delta: Annotated[Delta, Field(ge=1e-300)] = 0.05
 
@@ -141,7 +137,6 @@ def check(request: CertifyRequest) -> None:
     _check_are_classes(request.labels, "labels")
     if request.predictions is not None:
         _check_are_classes(request.predictions, "predictions")
-        check_same_kind(request.predictions.info, request.labels.info, "predictions")
         _check_length(request.predictions, "predictions", request.labels)
     else:
         _check_linear(request, request.labels)

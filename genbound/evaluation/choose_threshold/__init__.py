@@ -6,17 +6,11 @@ from genbound.evaluation.choose_threshold.schema import (
     check,
     cost,
 )
-from genbound.operations.operation import Experiment, Progress
-
-
-def run(request: ChooseThresholdRequest, progress: Progress) -> ChooseThresholdResult:
-    from genbound.evaluation.choose_threshold.report import choose
-
-    return choose(request)
-
+from genbound.operations.operation import Experiment, lazy
 
 operation = Experiment(
     name="choose-threshold",
+    version=2,
     title="Choose a certified threshold",
     topic="quality",
     rank=30,
@@ -32,8 +26,8 @@ operation = Experiment(
     result=ChooseThresholdResult,
     check=check,
     cost=cost,
-    run=run,
-    main=("positive_label", "at_least", "at_most", "prediction", "cluster"),
+    run=lazy("genbound.evaluation.choose_threshold.report:choose"),
+    main=("positive_label", "at_least", "at_most", "prediction", "cluster", "prevalence"),
     example={
         "table": {
             "truth": [int(i >= 40 or i % 7 == 6) for i in range(80)],

@@ -7,6 +7,7 @@ boundary that such a coin crosses with probability at most δ.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,20 +23,24 @@ _HORIZON_SHARE, _FAR_SHARE = 0.01, 0.7
 _LINE_SPACING = 3.0
 
 
-def certified(
-    right: Indices, all_right: int, rows: int, target: float, delta: float
-) -> NDArray[np.bool]:
-    """Whether each threshold is certified. The e-th passes at most e wrong rows, and `right[e]`."""
+def certifier(
+    all_right: int, rows: int, target: float, delta: float
+) -> Callable[[Indices, Indices], NDArray[np.bool]]:
+    """A test of thresholds, each by the numbers of right and of wrong rows that pass it."""
     horizon = _horizon(all_right, rows, _HORIZON_SHARE * delta)
     delta *= 1 - _HORIZON_SHARE
     exact_up_to = int(min(math.sqrt(_MAX_CELLS * target / (1 - target)), _MAX_CELLS))
-    passed = np.zeros(len(right), dtype=bool)
-    if horizon > exact_up_to:
-        passed = _beyond_lines(right, exact_up_to, rows, target, _FAR_SHARE * delta)
-        horizon, delta = exact_up_to, (1 - _FAR_SHARE) * delta
-    needed = _boundary(horizon, target, delta)[: len(right)]
-    passed[: len(needed)] |= right[: len(needed)] >= needed
-    return passed
+    far_delta = _FAR_SHARE * delta if horizon > exact_up_to else 0.0
+    # No count of right rows makes up for more wrong ones than the boundary lists.
+    needed = np.append(_boundary(min(horizon, exact_up_to), target, delta - far_delta), rows + 1)
+
+    def suffice(right: Indices, wrong: Indices) -> NDArray[np.bool]:
+        passed: NDArray[np.bool] = right >= needed.take(wrong, mode="clip")
+        if far_delta:
+            passed |= _beyond_lines(right, wrong, exact_up_to, rows, target, far_delta)
+        return passed
+
+    return suffice
 
 
 def _horizon(right: int, rows: int, delta: float) -> int:
@@ -97,7 +102,7 @@ def crossing_chance(needed: Indices, chance: float) -> float:
 
 
 def _beyond_lines(
-    right: Indices, start: int, rows: int, target: float, delta: float
+    right: Indices, wrong: Indices, start: int, rows: int, target: float, delta: float
 ) -> NDArray[np.bool]:
     """For more than `start` right rows: Ville's inequality, for a few better coins that share δ."""
     fewest = max(start, 1) / target
@@ -106,7 +111,7 @@ def _beyond_lines(
     # Each coin suits one number of rows above the threshold.
     sizes = fewest * _LINE_SPACING ** (np.arange(count) + 0.5)
     coins: Floats = np.minimum(kl_upper(target, surprise / sizes), 1 - (1 - target) / 9)
-    wrong, passed = np.arange(len(right)), np.zeros(len(right), dtype=bool)
+    passed = np.zeros(len(right), dtype=bool)
     for coin in coins:
         gain, loss = math.log(coin / target), math.log((1 - target) / (1 - coin))
         passed |= right * gain - wrong * loss >= surprise + 1e-14 * (rows + surprise) * (1 + loss)

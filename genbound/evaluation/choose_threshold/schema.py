@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from genbound.bounds.premises.held_out import IgnorePadding
 from genbound.bounds.premises.verdicts import AuditResult
@@ -10,10 +10,12 @@ from genbound.data.arrays import Labels, Vector
 from genbound.data.classes import ClassName
 from genbound.data.tables import Table
 from genbound.errors import InvalidInput
-from genbound.evaluation.dependence import IndependentRows
+from genbound.evaluation.dependence import IndependentRows, LargestCluster, Per
 from genbound.evaluation.predictions import ColumnName, Columns, column_field
+from genbound.evaluation.prevalence import Prevalence
 from genbound.fields import Count, Delta, Model, Real
 from genbound.operations.operation import Cost
+from genbound.reports.quoting import Direction
 from genbound.reports.rounding import Exact
 from genbound.results import Bound, Plot, Series
 
@@ -44,15 +46,35 @@ class ChooseThresholdRequest(Model):
         "For `error`: the column of answers. Without it, the answer is always `positive_label`."
     )
     cluster: ColumnName | None = column_field(
-        "A column, such as a patient's id, whose equal values mark rows that are not independent. "
-        "Each cluster then counts once."
+        "A column, such as a patient's id, whose equal values mark rows that are not independent."
     )
+    per: Per = None
+    largest_cluster: LargestCluster = None
+    prevalence: Prevalence = None
     ignore_padding: IgnorePadding = None
     independent_rows: IndependentRows = False
+    ignore_weights: StrictBool = Field(
+        False,
+        description="True if every row counts alike although a column such as `sample_weight` "
+        "seems to weight them. Otherwise a threshold that the weights refute is withheld.",
+    )
     candidates: Count = Field(1, description="How many models or targets are tried on these rows.")
     delta: Annotated[Delta, Field(ge=1e-100)] = 0.05
 
+    @property
+    def side(self) -> Direction:
+        """The side on which the metric is limited."""
+        return "upper" if self.at_least is None else "lower"
+
+    @property
+    def target(self) -> float:
+        """`at_least` or `at_most`, whichever is given."""
+        target = self.at_least or self.at_most
+        assert target is not None
+        return target
+
     def columns(self) -> Columns:
+        """The columns that the request names, checked but not loaded."""
         roles: dict[str, Any] = {
             "label": (self.label, Labels),
             "score": (self.score, Vector),
@@ -71,11 +93,13 @@ class ChooseThresholdResult(AuditResult):
     )
     certificate: Bound = Field(description="For the metric at that threshold, on new rows.")
     rows_needed: int | None = Field(
-        description="Without a threshold: about how many rows like these, in all, would give one."
+        description="Without a threshold: about how large a fresh set of such rows must be to give "
+        "one nine times in ten, were the true rates the measured ones."
     )
+    clusters_needed: int | None = Field(None, description="The same, counted in clusters.")
     measured: dict[str, float | None] = Field(
-        description="Metrics at the threshold on these rows, each counted once. The rows chose it, "
-        "so they may flatter it."
+        description="Metrics at the threshold on these rows, each counted once, at the middle of "
+        "any `prevalence`. The rows chose it, so they may flatter it."
     )
     n: int = Field(description="The rows that were scored.")
     curves: list[Series] = Field(description="Measured metrics by threshold, and the target.")
@@ -102,6 +126,9 @@ def check(request: ChooseThresholdRequest) -> None:
         raise InvalidInput(
             "prediction", "is only for the metric `error`; remove it", code="conflict"
         )
+    if request.prediction is not None and request.prevalence is not None:
+        message = "does not go with `prediction`; give `score` as that of `positive_label`"
+        raise InvalidInput("prevalence", message, code="unsupported")
     if request.prediction == []:
         raise InvalidInput("prediction", "lists no column; name one", code="too_few")
     request.columns()
@@ -110,4 +137,5 @@ def check(request: ChooseThresholdRequest) -> None:
 def cost(request: ChooseThresholdRequest) -> Cost:
     """About how much time and memory a request takes."""
     rows = request.table.rows
-    return Cost(0.5 + rows * (3e-7 if request.cluster is None else 6e-6), 3e8 + 120 * rows)
+    is_plain = request.cluster is None and request.prevalence is None
+    return Cost(0.5 + rows * (3e-7 if is_plain else 6e-6), 3e8 + 120 * rows)

@@ -1,62 +1,105 @@
-"""Finds the most useful threshold that the rows certify."""
+"""Finds the thresholds that the rows certify."""
 
 import math
 from bisect import bisect_left
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
 from genbound.bounds.premises.held_out import EXACT_SOURCE, MEAN_SOURCE
-from genbound.evaluation.choose_threshold.boundary import certified
-from genbound.evaluation.measures import mean_of, share_of_first
+from genbound.evaluation.choose_threshold.boundary import certifier
+from genbound.evaluation.measures import (
+    POWER,
+    AtPrevalence,
+    Measure,
+    Proportion,
+    mean_of,
+    share_of_first,
+)
+from genbound.evaluation.measures.deals import seeded_by
+from genbound.numerics import Values
 from genbound.numerics.notation import Floats, Indices
 
-# With clusters: the share set aside to place the thresholds, how many each kind of row places, and
-# the recalls at which a sequence of tests starts.
+Mask = NDArray[np.bool]
+
+# With clusters: the share set aside to place the thresholds, how many each kind of
+# row places, and the recalls at which a sequence of tests starts.
 _SET_ASIDE, _GRID = 0.2, 50
 _STARTS = np.array([0.1, 0.25, 0.4, 0.55, 0.75])
 
 
 class Scored(NamedTuple):
-    """The rows from which a threshold is chosen."""
+    """The rows from which a threshold is chosen, and how they were sampled."""
 
     scores: Floats
     # Whether the row is positive; for the error among answers, whether the prediction is right.
-    right: NDArray[np.bool]
-    clusters: Indices | None
+    right: Mask
+    clusters: Indices | None = None
+    # Given if each row counts once in a mean, rather than each cluster.
+    largest_cluster: int | None = None
+    prevalence: tuple[float, float] | None = None
+
+    def take(self, rows: NDArray[Any]) -> "Scored":
+        """Some of the rows."""
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return self._replace(scores=self.scores[rows], right=self.right[rows], clusters=clusters)
+
+    def precision(self, threshold: float) -> Measure:
+        """The share of right rows among those that pass the threshold."""
+
+        def share(values: Mask, eligible: Mask) -> Measure:
+            return mean_of(values, self.clusters, eligible, largest_cluster=self.largest_cluster)
+
+        passed = self.scores >= threshold
+        if self.prevalence is None:
+            return share(self.right, passed)
+        recall, false_positives = share(passed, self.right), share(passed, ~self.right)
+        return AtPrevalence("precision", recall, false_positives, self.prevalence)
 
 
 class Choice(NamedTuple):
-    """The outcome of a search for a threshold."""
+    """The outcome of a search. With probability 1 − δ, all that it certifies meet the target."""
 
-    threshold: float | None
     source: str
-    # Without a threshold: about how many times as many rows would give one, if any would.
+    # The certified thresholds that are worth choosing among.
+    thresholds: Floats = np.empty(0)
+    # Says of any thresholds whether they are certified.
+    certifies: Callable[[Floats], Mask] = lambda thresholds: np.zeros(len(thresholds), bool)
+    # Without a threshold: about how many times as large a fresh set would give one, if any would.
     growth: float | None = None
+    randomized: bool = False
 
 
 def for_recall(rows: Scored, target: float, delta: float) -> Choice:
     """The highest threshold that lets `target` of the positives pass."""
-    return _cover(rows, rows.right, -1, target, delta)
+    edge, choice = _cover(rows, rows.right, -1, target, delta)
+    if edge is None:
+        return choice
+    return Choice(choice.source, np.array([edge]), lambda thresholds: thresholds <= edge)
 
 
 def for_false_positives(rows: Scored, target: float, delta: float) -> Choice:
     """The lowest score above `target` of the negatives."""
-    choice = _cover(rows, ~rows.right, 1, target, delta)
-    if choice.threshold is None:
+    edge, choice = _cover(rows, ~rows.right, 1, target, delta)
+    if edge is None:
         return choice
-    higher = rows.scores[rows.scores > choice.threshold]
-    # A step of this size is not lost when scores are compared in single precision.
-    beyond = choice.threshold + max(abs(choice.threshold) * 2.0**-22, 1e-37)
-    return choice._replace(threshold=float(higher.min()) if len(higher) else beyond)
+    higher = rows.scores[rows.scores > edge]
+    lowest = higher.min() if len(higher) else _just_above(edge)
+    return Choice(choice.source, np.array([lowest]), lambda thresholds: thresholds > edge)
+
+
+def _just_above(score: Values) -> Values:
+    """A step of this size is not lost when scores are compared in single precision."""
+    return score + np.maximum(np.abs(score) * 2.0**-22, 1e-37)
 
 
 def _cover(
-    rows: Scored, eligible: NDArray[np.bool], sign: int, target: float, delta: float
-) -> Choice:
+    rows: Scored, eligible: Mask, sign: int, target: float, delta: float
+) -> tuple[float | None, Choice]:
     """The first score, in the order of sign·score, up to which `target` of such rows surely lie.
 
     That share only grows along the order, so no search is paid for.
@@ -68,66 +111,125 @@ def _cover(
         order = np.argsort(keys)
         keys, clusters = keys[order], rows.clusters[eligible][order]
 
-    share = partial(share_of_first, size=len(keys), clusters=clusters)
+    def share(count: int) -> Measure:
+        return share_of_first(count, len(keys), clusters, rows.largest_cluster)
 
     def enough(count: int) -> bool:
         return share(count).limit("lower", delta) >= target
 
     count, whole = bisect_left(range(len(keys) + 1), True, key=enough), share(len(keys))
     if count > len(keys):
-        return Choice(None, whole.source, whole.growth_to_decide("lower", delta, target))
-    return Choice(float(sign * keys[count - 1]), whole.source)
+        return None, Choice(whole.source, growth=whole.growth_to_decide("lower", delta, target))
+    return float(sign * keys[count - 1]), Choice(whole.source)
 
 
 def for_precision(rows: Scored, target: float, delta: float) -> Choice:
     """The threshold that lets most right rows pass, of those above which `target` are right."""
     if rows.clusters is not None:
         return _in_sequences(rows, rows.clusters, target, delta)
+    rights, wrongs = np.sort(rows.scores[rows.right]), np.sort(rows.scores[~rows.right])
+    if rows.prevalence is not None:
+        return _at_prevalence(rights, wrongs, rows.prevalence, target, delta)
     source = f"a sequential binomial test; Ville 1939; {EXACT_SOURCE}"
-    rights, wrongs = np.sort(rows.scores[rows.right]), np.sort(rows.scores[~rows.right])[::-1]
+    suffice = certifier(len(rights), len(rows.scores), target, delta)
+
+    def certifies(thresholds: Floats) -> Mask:
+        return suffice(*(len(each) - each.searchsorted(thresholds) for each in (rights, wrongs)))
+
     # With more wrong rows than this, the share is below the target even as measured.
     most = int(len(rights) * (1 - target) / target) + 1
-    barriers = np.r_[wrongs[:most], -np.inf][:most]
-    above = len(rights) - rights.searchsorted(barriers, "right")
-    passed = certified(above, len(rights), len(rows.scores), target, delta)
-    if passed.any():
-        return Choice(float(rights[-above[passed].max()]), source)
-    wrong = np.arange(len(above))
-    total = above + wrong
-    evidence = rel_entr(above, total * target) + rel_entr(wrong, total * (1 - target))
-    promising = evidence[above > total * target]
+    barriers = np.r_[wrongs[::-1][:most], -np.inf][:most]
+    right, wrong = len(rights) - rights.searchsorted(barriers, "right"), np.arange(len(barriers))
+    if (passed := suffice(right, wrong)).any():
+        return Choice(source, rights[[-right[passed].max()]], certifies)
+    total = right + wrong
+    evidence = rel_entr(right, total * target) + rel_entr(wrong, total * (1 - target))
+    promising = evidence[right > total * target]
     if not len(promising):
-        return Choice(None, source)
-    # Testing every threshold costs about as much as a quarter of δ.
-    return Choice(None, source, max(1.1, math.log(4 / delta) / max(promising.max(), 1e-12)))
+        return Choice(source)
+    # Testing every threshold costs about as much as a quarter of δ. The root of twice the evidence
+    # varies from set to set as a standard normal does.
+    needed = (math.sqrt(2 * math.log(4 / delta)) + NormalDist().inv_cdf(POWER)) ** 2 / 2
+    return Choice(source, growth=needed / max(promising.max(), 1e-12))
+
+
+def _at_prevalence(
+    positives: Floats,
+    negatives: Floats,
+    prevalence: tuple[float, float],
+    target: float,
+    delta: float,
+) -> Choice:
+    """Tests the thresholds that let given numbers of negatives pass. The tests share δ.
+
+    Both kinds of score are sorted. The numbers follow from the count of negatives alone.
+    """
+    # With a higher false-positive rate, even a recall of 1 would miss the target.
+    most = min(1.0, prevalence[0] * (1 - target) / ((1 - prevalence[0]) * target))
+    # The numbers lie about one standard deviation apart.
+    roots = np.arange(0, math.sqrt(most * len(negatives)), 0.5)
+    passing = np.unique((roots**2).astype(np.intp))
+    thresholds: Floats = _just_above(negatives[::-1][passing])
+    found: Indices = len(positives) - positives.searchsorted(thresholds)
+    measures: list[Measure] = [
+        AtPrevalence(
+            "precision",
+            Proportion(hits, len(positives)),
+            Proportion(alarms, len(negatives)),
+            prevalence,
+        )
+        for hits, alarms in zip(found.tolist(), passing.tolist(), strict=True)
+    ]
+    share = delta / len(measures)
+    passed = thresholds[[each.limit("lower", share) >= target for each in measures]]
+    return _among(passed, EXACT_SOURCE, measures[:: 1 + len(measures) // _GRID], target, share)
+
+
+def _among(
+    passed: Floats, source: str, tried: list[Measure], target: float, delta: float
+) -> Choice:
+    """The choice among single tests; if none passed, the least growth that one of them needs."""
+    if len(passed):
+        return Choice(source, passed, lambda thresholds: np.isin(thresholds, passed))
+    growths = [each.growth_to_decide("lower", delta, target) for each in tried]
+    return Choice(source, growth=min(filter(None, growths), default=None))
 
 
 def _in_sequences(rows: Scored, clusters: Indices, target: float, delta: float) -> Choice:
     """Tests falling thresholds from several starts that share δ. A success passes its share on."""
-    count = int(clusters.max()) + 1
-    aside = (np.random.default_rng(0).permutation(count) < _SET_ASIDE * count)[clusters]
     source = f"fixed-sequence tests; {MEAN_SOURCE}"
+    aside = _set_aside(rows, clusters)
     rights, wrongs = (rows.scores[aside & kind] for kind in (rows.right, ~rows.right))
     if not len(rights):
-        return Choice(None, source)
+        return Choice(source)
     starts = np.quantile(rights, 1 - _STARTS, method="lower")
     grid = np.r_[starts, np.quantile(rights, np.linspace(0, 1, _GRID), method="lower")]
     if len(wrongs):
         passing = np.geomspace(1 / len(wrongs), 1, _GRID)
         grid = np.r_[grid, np.quantile(wrongs, 1 - passing, method="higher")]
-    scores, right, clusters = rows.scores[~aside], rows.right[~aside], clusters[~aside]
-    best, shares, missed = None, 0, []
+    tested, shares, passed, missed = rows.take(~aside), 0, [], []
     for threshold in np.unique(grid)[::-1].tolist():
         shares += int(np.count_nonzero(starts == threshold))
         if not shares:
             continue
-        measure = mean_of(right, clusters, scores >= threshold)
+        measure = tested.precision(threshold)
         if measure.limit("lower", delta * shares / len(_STARTS)) >= target:
-            best = threshold
+            passed.append(threshold)
         else:
             shares = 0
             missed.append(measure)
-    if best is not None:
-        return Choice(best, source)
-    growths = [each.growth_to_decide("lower", delta / len(_STARTS), target) for each in missed]
-    return Choice(None, source, min(filter(None, growths), default=None))
+    choice = _among(np.array(passed), source, missed, target, delta / len(_STARTS))
+    return choice._replace(randomized=True)
+
+
+def _set_aside(rows: Scored, clusters: Indices) -> Mask:
+    """The rows of a random part of the clusters, which neither their order nor their ids affect."""
+    values, ranks = np.unique(rows.scores, return_inverse=True)
+    marks = 2 * ranks + rows.right
+    # Sums of whole numbers, which are the same in any order.
+    contents = [np.bincount(clusters, each) for each in (None, marks, marks**2 % 1_000_003)]
+    order = np.lexsort(contents)
+    generator = seeded_by(np.frexp(values)[0], contents[1][order])
+    aside = np.zeros(len(order), bool)
+    aside[generator.permutation(order)[: math.ceil(_SET_ASIDE * len(order))]] = True
+    return aside[clusters]

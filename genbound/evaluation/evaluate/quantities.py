@@ -5,12 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genbound.bounds.premises.held_out import (
-    HELD_OUT,
-    INDEPENDENT_CLUSTERS,
-    INDEPENDENT_ROWS,
-    LOSS_IN_RANGE,
-)
+from genbound.bounds.premises.held_out import HELD_OUT, LOSS_IN_RANGE, sampling_premises
 from genbound.data.frames import listed, quoted
 from genbound.errors import InvalidInput
 from genbound.evaluation.evaluate.claims import Claim
@@ -31,11 +26,6 @@ from genbound.evaluation.evaluate.rows import Key, Rows
 from genbound.evaluation.measures import RANDOM_DEAL, Extreme, Gap, Mean, Measure
 from genbound.operations.formula import Premise
 
-_CLUSTERS_BY_ROW = Premise(
-    "iid-clusters",
-    "The clusters are independent draws from what the model will meet, and none can have more "
-    "than `largest_cluster` rows. Each row counts once.",
-)
 _COMPLETE = Premise(
     "complete",
     "Every class and group that can occur is listed in `classes` and `groups`, or occurs in the "
@@ -45,11 +35,6 @@ _GROWING = Premise(
     "growing",
     "Rows, or whole clusters, are only ever added, and the model stays the same. The limits then "
     "hold at every look.",
-)
-_PREVALENCE = Premise(
-    "prevalence",
-    "The positive class's real share is `prevalence`, and within each class the rows are "
-    "independent draws.",
 )
 _FIXED_THRESHOLD = Premise("fixed-threshold", "`threshold` was chosen without these rows.")
 _GRADE_IN_RANGE = Premise(
@@ -222,10 +207,6 @@ def premises(
     is_graded = request.grade is not None and any("grade" in need for need in needs)
     has_parts = uses_all_parts and (table.classes is not None or table.groups is not None)
     applies = {
-        INDEPENDENT_ROWS: rows.clusters is None and rows.scope.prevalence is None,
-        INDEPENDENT_CLUSTERS: rows.clusters is not None and rows.largest_cluster is None,
-        _CLUSTERS_BY_ROW: rows.largest_cluster is not None,
-        _PREVALENCE: rows.scope.prevalence is not None,
         HELD_OUT: True,
         _GROWING: request.growing,
         _COMPLETE: has_parts and (rows.clusters is not None or request.growing),
@@ -237,4 +218,5 @@ def premises(
         _PROBABILITY: any(each.key.metric == "brier" for each in measured),
         RANDOM_DEAL: any(measure.randomized for measure in measured.values()),
     }
-    return (premise for premise, needed in applies.items() if needed)
+    yield from sampling_premises(rows.clusters, rows.largest_cluster, rows.scope.prevalence)
+    yield from (premise for premise, needed in applies.items() if needed)

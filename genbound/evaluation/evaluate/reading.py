@@ -8,6 +8,7 @@ from genbound.bounds.premises.held_out import CODED_APART, check_not_read_off, l
 from genbound.data.classes import Classes, ClassName
 from genbound.data.frames import listed, quoted
 from genbound.errors import InvalidInput
+from genbound.evaluation.dependence import checked_largest_cluster
 from genbound.evaluation.evaluate.doubts import baseline_warnings
 from genbound.evaluation.evaluate.label_sets import LabelSets
 from genbound.evaluation.evaluate.metrics import Task
@@ -86,20 +87,9 @@ def _with_roles_of_log(request: EvaluateRequest) -> EvaluateRequest:
 def _read_clusters(table: ScoredTable) -> None:
     request, columns, rows = table.request, table.columns, table.rows
     rows.clusters, largest = columns.clusters(), request.largest_cluster
+    rows.largest_cluster = checked_largest_cluster(rows.clusters, request.per, largest)
     if rows.clusters is None:
-        if request.per == "cluster" or largest is not None:
-            message = "is needed with `per` and `largest_cluster`; name its column"
-            raise InvalidInput("cluster", message, code="required")
         return
-    seen = int(np.bincount(rows.clusters).max())
-    if (largest is None and request.per == "row") or (largest or seen) < seen:
-        raise InvalidInput(
-            "largest_cluster",
-            "must be the most rows that a cluster can ever have, not the most seen, since a rare "
-            f"large cluster can move a mean over rows. One cluster here has {seen:,}",
-            code="required" if largest is None else "out_of_range",
-        )
-    rows.largest_cluster = largest if request.per == "row" else None
     table.cluster_column = columns.infos("cluster")[0].name
     # In a log, a wider `cluster` may hold several questions.
     items = request.columns_with_role("item")

@@ -11,7 +11,7 @@ from genbound.data.classes import ClassName
 from genbound.data.frames import listed
 from genbound.data.tables import Table
 from genbound.errors import InvalidInput
-from genbound.evaluation.dependence import IndependentRows
+from genbound.evaluation.dependence import IndependentRows, LargestCluster, Per
 from genbound.evaluation.evaluate.claims import Claim, ClaimOrText, Share
 from genbound.evaluation.evaluate.metrics import NAMES, Task
 from genbound.evaluation.predictions import ColumnName, Columns, column_field
@@ -96,14 +96,8 @@ class EvaluateRequest(Model):
         max_length=MAX_GROUPS,
         description="All the groups that can occur, likewise for the worst group and the gap.",
     )
-    per: Literal["cluster", "row"] | None = Field(
-        None,
-        description="With `cluster`: whether each cluster counts once in a mean, or each row. By "
-        "default each cluster does, and a verdict that would differ for rows is withheld.",
-    )
-    largest_cluster: Count | None = Field(
-        None, description="The most rows that a cluster can ever have. Needed if `per` is `row`."
-    )
+    per: Per = None
+    largest_cluster: LargestCluster = None
     grade_bound: Scale | None = Field(
         None, description="The most that a grade can be. Needed unless all grades are 0 or 1."
     )

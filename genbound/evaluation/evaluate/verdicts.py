@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from genbound.bounds.premises.tied_rows import Suspect
 from genbound.data.frames import listed, quoted
 from genbound.errors import InvalidInput
-from genbound.evaluation.dependence import DependenceGuard, Suspect
+from genbound.evaluation.dependence import DependenceGuard
 from genbound.evaluation.evaluate.claims import Claim
 from genbound.evaluation.evaluate.doubts import unused_weights
 from genbound.evaluation.evaluate.metrics import Evidence, averaged_classes, measure_of

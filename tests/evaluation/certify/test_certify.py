@@ -10,7 +10,6 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 import genbound
-from genbound.errors import InvalidInput
 from genbound.evaluation.certify.linear import QUADRATURE_ERROR, summed_error
 from tests import running
 from tests.refusals import refused
@@ -18,6 +17,7 @@ from tests.refusals import refused
 
 def certify(**fields):
     declared = {"features_learned": False} if "weights" in fields else {}
+    declared |= {"loss_bound": 1} if "losses" in fields else {}
     return running.run("certify", **declared | fields)
 
 
@@ -273,30 +273,33 @@ LINEAR = {"weights": np.ones((3, 2)), "features": np.ones((4, 2)), "labels": [0,
 
 
 @pytest.mark.parametrize(
-    ("fields", "cause"),
+    ("fields", "code", "field"),
     [
-        ({}, "losses: give `losses`; or"),
-        ({"losses": [0.2, 3.1]}, "losses: holds 3.1"),
-        ({"losses": [-0.2]}, "losses: holds -0.2"),
-        ({"losses": [0.5], "zero_one": True}, "zero_one: is true"),
-        ({"losses": [0], "labels": [1]}, "labels: does not go with `losses`"),
-        ({"predictions": [1]}, "labels: is needed"),
-        ({"predictions": [0.9, 0.1], "labels": [1, 0]}, "predictions: .*probabilities"),
-        ({"predictions": [[2, 3], [4, 5]], "labels": [1, 0]}, "predictions: .*one class an"),
-        ({"predictions": ["1", "0"], "labels": [1, 0]}, "predictions: the classes are numbers"),
-        ({"predictions": [1], "labels": [1, 1]}, "predictions: has 1 rows"),
-        (LINEAR | {"weights": np.ones((2, 3))}, "weights: .*swapped"),
-        (LINEAR | {"prior": np.ones(2)}, "prior: has shape"),
-        (LINEAR | {"weights": np.eye(3, 2), "prior": 2 * np.eye(3, 2)}, "prior: is `weights`"),
-        (LINEAR | {"prior_intercept": [0, 0, 1]}, "prior_intercept: needs `prior`"),
-        (LINEAR | {"intercept": 1.0}, "intercept: needs one entry"),
-        (LINEAR | {"labels": [0, 1, 1, 1]}, "classes: `weights` is for 3 classes, but 2"),
-        (LINEAR | {"classes": [0, 1, 5]}, "labels: holds a class that is not"),
+        ({}, "required", "losses"),
+        ({"losses": [0.2, 3.1]}, "out_of_range", "losses"),
+        ({"losses": [-0.2]}, "out_of_range", "losses"),
+        ({"losses": [0.5], "loss_bound": None}, "required", "loss_bound"),
+        ({"losses": [0], "labels": [1]}, "conflict", "labels"),
+        ({"predictions": [1]}, "required", "labels"),
+        ({"predictions": [0.9, 0.1], "labels": [1, 0]}, "wrong_type", "predictions"),
+        ({"predictions": [1], "labels": [1, 1]}, "wrong_shape", "predictions"),
+        (LINEAR | {"weights": np.ones((2, 3))}, "wrong_shape", "weights"),
+        (LINEAR | {"prior": np.ones(2)}, "wrong_shape", "prior"),
+        (LINEAR | {"weights": np.eye(3, 2), "prior": 2 * np.eye(3, 2)}, "same_data", "prior"),
+        (LINEAR | {"prior_intercept": [0, 0, 1]}, "required", "prior_intercept"),
+        (LINEAR | {"intercept": 1.0}, "wrong_shape", "intercept"),
+        (LINEAR | {"labels": [0, 1, 1, 1]}, "mismatch", "classes"),
+        (LINEAR | {"classes": [0, 1, 5]}, "unknown_name", "labels"),
     ],
 )
-def test_a_faulty_request_is_refused_with_its_cause(fields, cause):
-    with pytest.raises(InvalidInput, match=f"^{cause}"):
+def test_a_faulty_request_is_refused_with_its_cause(fields, code, field):
+    with refused(code, field):
         certify(**fields)
+
+
+def test_numbers_that_are_no_probabilities_are_no_predictions():
+    with refused("wrong_shape", "predictions"):
+        certify(predictions=[[2, 3], [4, 5]], labels=[1, 0])
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import genbound
-from genbound.errors import InvalidInput
 from genbound.evaluation.choose_threshold import boundary
 from genbound.evaluation.choose_threshold.search import Scored, for_precision
 from genbound.plotting import render
+from tests.refusals import refused
 
 
 def choose(y, s, metric, target, cluster=None, **fields):
@@ -64,7 +64,7 @@ def test_a_score_that_just_misses_at_every_threshold_passes_at_most_delta(
     monkeypatch.setattr(boundary, "_MAX_CELLS", cells)
     rng = np.random.default_rng(0)
     samples = (Scored(rng.random(n), rng.random(n) < target - 1e-9, None) for _ in range(600))
-    passes = sum(for_precision(rows, target, 0.2).threshold is not None for rows in samples)
+    passes = sum(len(for_precision(rows, target, 0.2).thresholds) for rows in samples)
     assert plausible(passes, 600, 0.2)
     assert passes > 600 * 0.2 / 3
 
@@ -82,8 +82,8 @@ def test_a_precision_that_rises_and_falls_is_covered():
         choice = for_precision(
             Scored(-1.0 * band, rng.random(1000) < chances[band], None), 0.8, 0.2
         )
-        found += choice.threshold is not None
-        misses += choice.threshold is not None and precisions[int(-choice.threshold)] < 0.8
+        found += len(choice.thresholds)
+        misses += any(precisions[(-choice.thresholds).astype(int)] < 0.8)
     assert plausible(misses, trials, 0.2)
     assert found > trials / 2
 
@@ -164,7 +164,7 @@ def test_without_a_threshold_it_names_about_the_rows_that_would_give_one(metric,
     result = choose(y, s, metric, target)
     assert (result.threshold, result.certificate.status) == (None, "not_applicable")
     assert f"about {result.rows_needed:,} rows" in result.summary
-    for share, found in [(0.5, False), (1.1, True)]:
+    for share, found in [(0.1, False), (1.0, True)]:
         times = int(share * result.rows_needed / 100)
         again = choose(np.tile(y, times), np.tile(s, times), metric, target)
         assert (again.threshold is not None) == found
@@ -203,24 +203,26 @@ def test_the_score_of_the_other_class_is_pointed_out():
 
 
 @pytest.mark.parametrize(
-    ("fields", "cause"),
+    ("fields", "code", "field"),
     [
-        ({"metric": "recall"}, "at_least: is needed"),
-        ({"metric": "recall", "at_most": 0.1}, "at_most: does not go"),
-        ({"metric": "recall", "at_least": 90}, "at_least: "),
-        ({"metric": "recall", "at_least": 0.9, "prediction": "t"}, "prediction: is only for"),
-        ({"metric": "recall", "at_least": 0.9, "label": "t"}, "positive_label: is needed"),
-        (
-            {"metric": "recall", "at_least": 0.9, "label": "s", "score": "y"},
-            "label: holds fractions",
-        ),
-        ({"metric": "recall", "at_least": 0.9, "label": "pad"}, "label: 1 rows are labelled -100"),
-        ({"metric": "recall", "at_least": 0.9, "score": "y"}, "score: names the same column"),
+        ({"at_least": None}, "required", "at_least"),
+        ({"at_most": 0.1}, "conflict", "at_most"),
+        ({"at_least": 90}, "out_of_range", "at_least"),
+        ({"prediction": "t"}, "conflict", "prediction"),
+        ({"label": "t"}, "required", "positive_label"),
+        ({"label": "s", "score": "y"}, "wrong_type", "label"),
+        ({"label": "pad"}, "ambiguous", "label"),
+        ({"score": "y"}, "same_data", "score"),
+        ({"per": "cluster"}, "required", "cluster"),
+        ({"per": "row", "cluster": "t"}, "required", "largest_cluster"),
+        ({"prevalence": 2}, "out_of_range", "prevalence"),
+        ({"prevalence": 0.1, "label": "pad", "ignore_padding": True}, "unsupported", "prevalence"),
     ],
 )
-def test_a_faulty_request_is_refused_with_its_cause(fields, cause):
+def test_a_faulty_request_is_refused_with_its_cause(fields, code, field):
     table = {"y": [0, 1], "s": [0.2, 0.7], "t": ["a", "b"], "pad": [1, -100]}
-    with pytest.raises(InvalidInput, match=f"^{cause}"):
+    fields = {"metric": "recall", "at_least": 0.9} | fields
+    with refused(code, field):
         genbound.run("choose-threshold", table=table, **{"label": "y", "score": "s"} | fields)
 
 
