@@ -48,6 +48,9 @@ class Problem(BaseModel):
     status: int
     detail: str = Field(description="The cause and the cure.")
     errors: list[FieldFault] = []
+    request_id: str | None = Field(
+        None, description="The request's `X-Request-ID`, which finds it in the service's log."
+    )
 
 
 class GenboundError(Exception):
@@ -55,6 +58,8 @@ class GenboundError(Exception):
 
     status: ClassVar[int] = 500
     title: ClassVar[str] = "Internal error"
+    # Set on an error that a service answered with.
+    request_id: str | None = None
 
     def __init__(self, detail: str, faults: Iterable[FieldFault] = ()) -> None:
         super().__init__(detail)
@@ -72,6 +77,7 @@ class GenboundError(Exception):
             status=self.status,
             detail=str(self),
             errors=self.faults,
+            request_id=self.request_id,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -241,4 +247,5 @@ def from_problem(problem: Problem) -> GenboundError:
     kind = kinds.get(problem.type, GenboundError)
     error = kind.__new__(kind)
     GenboundError.__init__(error, problem.detail, problem.errors)
+    error.request_id = problem.request_id
     return error

@@ -21,6 +21,9 @@ class JobOutline(Displayed):
     state: State
     done: bool = Field(description="Whether the job has ended, in any way.")
     progress: float = Field(ge=0, le=1)
+    waiting_for: str | None = Field(
+        None, description="What holds an unfinished job up, other than its turn: a full disk."
+    )
     cached: bool = Field(description="True if a submit was answered from an earlier run.")
     created_at: datetime
     finished_at: datetime | None

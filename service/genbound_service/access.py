@@ -4,7 +4,7 @@ import hashlib
 import ipaddress
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -30,19 +30,27 @@ def _owners_by_fingerprint(keys: str) -> dict[bytes, str]:
                 KEYS_VARIABLE,
                 f"entry {position} is not name:secret; a name has letters, digits and _ . @ -, "
                 "and a secret has no spaces or commas",
+                code="unreadable",
             )
         name, secret = match.groups()
         if owners.setdefault(_fingerprint(secret), name) != name:
-            raise InvalidInput(KEYS_VARIABLE, f"entry {position} repeats another name's secret")
+            raise InvalidInput(
+                KEYS_VARIABLE, f"entry {position} repeats another name's secret", code="repeated"
+            )
         # Some file systems would give such names one folder.
         if spellings.setdefault(name.lower(), name) != name:
-            raise InvalidInput(KEYS_VARIABLE, f"entry {position} repeats a name in another case")
+            raise InvalidInput(
+                KEYS_VARIABLE, f"entry {position} repeats a name in another case", code="repeated"
+            )
     if keys.strip() and not owners:
-        raise InvalidInput(KEYS_VARIABLE, "lists no key; give name:secret pairs, or unset it")
+        raise InvalidInput(
+            KEYS_VARIABLE, "lists no key; give name:secret pairs, or unset it", code="required"
+        )
     return owners
 
 
 def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach that name or address."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -59,19 +67,21 @@ def _names_loopback(authority: str) -> bool:
 
 
 class Access:
+    """Tells a request's owner from its key, or keeps a service without keys to this machine."""
+
     def __init__(self, keys: str, host: str) -> None:
         self._owners = _owners_by_fingerprint(keys)
         if not self._owners and not is_loopback(host):
             raise InvalidInput(
                 "host",
                 f"`{host}` is not a loopback address, so set {KEYS_VARIABLE} to name:secret pairs",
+                code="required",
             )
 
-    def check_site(self, raw_headers: Iterable[tuple[bytes, bytes]]) -> None:
+    def check_site(self, headers: Mapping[bytes, bytes]) -> None:
         """Without keys, a web page open on this machine must not reach the service."""
         if self._owners:
             return
-        headers = dict(raw_headers)
         host = headers.get(b"host", b"localhost").decode("latin-1")
         if not _names_loopback(host):
             raise Forbidden(f"without {KEYS_VARIABLE} the Host must be localhost or 127.0.0.1")

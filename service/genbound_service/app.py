@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute, Match, NoMatchFound
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from genbound.errors import Crashed, Problem, Unavailable
+from genbound.errors import Problem
 from genbound.operations.catalogue import TOPICS
 from genbound_service.gateway import Gateway
 from genbound_service.routes import (
@@ -28,11 +28,12 @@ from genbound_service.routes import (
     reports,
 )
 from genbound_service.routing import PROBLEM_HEADERS, PROBLEM_MEDIA_TYPE, json_response
-from genbound_workers.logs import as_problem
+from genbound_service.watching import Visit
+from genbound_workers.logs import as_problem, identified
 
 
 def create_app() -> FastAPI:
-    """To serve it, set its `state.gateway`."""
+    """The application. To serve it, set its `state.gateway`."""
     app = FastAPI(
         title="genbound",
         version=health.VERSION,
@@ -101,29 +102,33 @@ def openapi_document(app: FastAPI) -> bytes:
 
 
 class _Middleware:
-    """Refuses other sites' pages, times each answer and words each failure."""
+    """Refuses other sites' pages, records each request and words each failure."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway: Gateway = scope["app"].state.gateway
-        started, answered = time.perf_counter(), False
+        headers = dict(scope["headers"])
+        visit = Visit(scope, headers)
 
-        async def send_timed(message: Message) -> None:
-            nonlocal answered
-            if not answered:
-                answered, seconds = True, time.perf_counter() - started
+        async def send_recorded(message: Message) -> None:
+            if visit.status is None:
+                visit.status, seconds = message["status"], time.perf_counter() - visit.started
                 gateway.metrics.answered(_route_name(scope), message["status"], seconds)
+                message["headers"] = [*message["headers"], (b"x-request-id", visit.id)]
             await send(message)
 
         try:
-            gateway.access.check_site(scope["headers"])
-            await self._app(scope, receive, send_timed)
+            gateway.access.check_site(headers)
+            await self._app(scope, receive, send_recorded)
         except Exception as error:
-            if answered:
-                raise
-            await _respond(_problem(error, scope))(scope, receive, send_timed)
+            problem = _problem(error, scope)
+            # Otherwise the server closes the connection, so that half an answer is no answer.
+            if visit.status is None:
+                await _respond(problem)(scope, receive, send_recorded)
+        finally:
+            visit.end(gateway.access_log)
 
 
 def _route_name(scope: Scope) -> str:
@@ -131,14 +136,13 @@ def _route_name(scope: Scope) -> str:
 
 
 def _problem(error: Exception, scope: Scope) -> Problem:
-    if isinstance(error, Crashed):
-        error = Unavailable(f"{error} while it handled this request; send less, or try again")
     return as_problem(error, route=_route_name(scope)).problem
 
 
 def _respond(problem: Problem) -> Response:
     headers = PROBLEM_HEADERS.get(problem.status)
-    return Response(problem.model_dump_json(), problem.status, headers, PROBLEM_MEDIA_TYPE)
+    content = identified(problem).model_dump_json()
+    return Response(content, problem.status, headers, PROBLEM_MEDIA_TYPE)
 
 
 async def _refuse(request: Request, error: HTTPException) -> Response:

@@ -31,15 +31,20 @@ class JsonBody(NamedTuple):
 
 
 def parse(body: bytes, max_nesting: int) -> dict[str, Any]:
+    """The fields of a body that holds one JSON object."""
     if body.count(b"[") + body.count(b"{") > max_nesting and _depth(body) > max_nesting:
-        raise InvalidInput("body", f"nests deeper than the limit of {max_nesting}; flatten it")
+        raise InvalidInput(
+            "body", f"nests deeper than the limit of {max_nesting}; flatten it", code="too_many"
+        )
     try:
         # NaN passes here, so that its field can be named.
         fields = from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
     except ValueError as error:
         raise Malformed(f"the body is not valid JSON in UTF-8: {error}") from None
     if not isinstance(fields, dict):
-        raise InvalidInput("body", 'give a JSON object of fields, such as {"n": 1000}')
+        raise InvalidInput(
+            "body", 'give a JSON object of fields, such as {"n": 1000}', code="wrong_type"
+        )
     return fields
 
 

@@ -36,30 +36,35 @@ from genbound.results import Plot
 from genbound_service import bodies
 from genbound_service.bodies import JsonBody
 from genbound_workers import intake
+from genbound_workers.logs import identified
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store
 from genbound_workers.store.jobs import Snapshot
+from genbound_workers.store.records import Record, Run
 
 TableFormat = Literal["json", "csv", "svg", "png"]
 
 
 def to_json(model: BaseModel) -> bytes:
+    """A model as the bytes of an answer."""
     return model.__pydantic_serializer__.to_json(model, by_alias=True)
 
 
 @cache
 def catalogue_answer(family: Family) -> bytes:
+    """The list of the bounds or of the experiments."""
     return b"[%b]" % b",".join(to_json(describe(family, each.name)) for each in in_order(family))
 
 
 def bound_answer(name: str, body: JsonBody) -> bytes:
+    """One Bound."""
     return to_json(bound(name, **body.fields()))
 
 
 def outcome(answer: bytes | GenboundError) -> bytes:
     """An `Outcome` in JSON."""
     if isinstance(answer, GenboundError):
-        return b'{"result":null,"problem":%b}' % to_json(answer.problem)
+        return b'{"result":null,"problem":%b}' % to_json(identified(answer.problem))
     return b'{"result":%b,"problem":null}' % answer
 
 
@@ -90,45 +95,60 @@ def _batched_bound(unchecked: Any) -> bytes | GenboundError:
 
 
 def polled_ids(body: JsonBody) -> list[str]:
+    """The ids that a poll asks for."""
     return PollRequest.parse(body.fields()).ids
 
 
 def sweep_answer(name: str, body: JsonBody, format: TableFormat) -> bytes:
+    """A sweep's table, or its picture."""
     table = sweep(find_bound(name), Sweep.parse(body.fields()))
     if format == "json":
         return orjson.dumps(vars(table))
     if format == "csv":
         return table.csv()
     if not (plots := table.plots()):
-        raise InvalidInput("grid", "a plot needs a numeric field to vary; add one")
+        raise InvalidInput("grid", "a plot needs a numeric field to vary; add one", code="required")
     return plotting.render(plots["value"], format)
 
 
 def solve_answer(name: str, body: JsonBody) -> bytes:
+    """The value of a field from which a bound meets its target."""
     return to_json(solve(find_bound(name), Solve.parse(body.fields())))
 
 
 def bound_plot_answer(name: str, body: JsonBody, view: View, format: TableFormat) -> bytes:
+    """The curves through one bound's answer, or their picture."""
     operation = find_bound(name)
     drawn = plot(operation, operation.request.parse(body.fields()), view)
     if format == "json":
         return to_json(drawn)
     if drawn.plot is None or drawn.table is None:
-        raise InvalidInput("format", f"there is no picture. {drawn.reason}")
+        raise InvalidInput("format", f"there is no picture. {drawn.reason}", code="unsupported")
     return drawn.table.csv() if format == "csv" else plotting.render(drawn.plot, format)
 
 
-def plot_answer(plots: bytes, name: str, format: plotting.PlotFormat) -> bytes:
-    stored: dict[str, Any] = orjson.loads(plots)
+def _succeeded(store: Store, run: Run) -> Record:
+    snapshot = store.jobs(run.owner).get_run(run)
+    if snapshot is None:
+        raise NotFound("the job has just been deleted; submit it again")
+    if snapshot.record.state != "succeeded":
+        raise Damaged("this job's stored record is damaged; submit the request again")
+    return snapshot.record
+
+
+def plot_answer(store: Store, run: Run, name: str, format: plotting.PlotFormat) -> bytes:
+    """A picture of one of a job's plots."""
+    stored: dict[str, Any] = orjson.loads(_succeeded(store, run).plots)
     return plotting.render(Plot.model_validate(stored[name]), format)
 
 
-def job_report(store: Store, owner: str, job: Snapshot) -> str:
-    record, sources = job.record, {}
+def job_report(store: Store, run: Run) -> str:
+    """The report of a job that has succeeded, as HTML."""
+    record, sources = _succeeded(store, run), {}
     for dataset in record.inputs:
         # The job's answer outlives its inputs, whose ids are still their hashes.
         with suppress(NotFound, Damaged):
-            if name := store.datasets(owner).describe(dataset).filename:
+            if name := store.datasets(run.owner).describe(dataset).filename:
                 sources[dataset] = Source(name, f"data set {dataset}")
     plots = orjson.loads(record.plots).values()
     return Report(
@@ -138,16 +158,19 @@ def job_report(store: Store, owner: str, job: Snapshot) -> str:
         version=record.version,
         request=orjson.loads(record.request),
         sources=sources,
-        job=job.run.job,
+        job=run.job,
         finished=datetime.fromtimestamp(record.finished or 0, UTC),
     ).html()
 
 
 def bound_report(name: str, body: JsonBody) -> str:
+    """The report of one Bound, as HTML."""
     return report(bound(name, **body.fields()))
 
 
 class Taken(NamedTuple):
+    """The job that answers a submit, whether the submit started it, and its data sets."""
+
     snapshot: Snapshot
     is_new: bool
     inputs: list[str]
@@ -161,26 +184,29 @@ def find_or_accept(
     body: bytes,
     refusal: GenboundError | None,
 ) -> Taken:
+    """Check a request, and find or start its job. A `refusal` is raised in place of starting."""
     fields = bodies.parse(body, settings.max_nesting)
     submission = intake.prepare(store, settings, owner, name, fields)
     inputs, snapshot = submission.inputs, store.jobs(owner).get(submission.job)
     if snapshot and snapshot.reusable:
-        return Taken(snapshot, False, inputs)
+        return Taken(snapshot.without_bulk(), False, inputs)
     if refusal:
         raise refusal
-    return Taken(*intake.accept(store, settings, submission), inputs)
+    snapshot, is_new = intake.accept(store, settings, submission)
+    return Taken(snapshot.without_bulk(), is_new, inputs)
 
 
 @dataclass(frozen=True)
 class ReceivedFile:
+    """An upload that has arrived in a scratch file, and how to read it."""
+
     path: Path
     filename: str
     options: ReadOptions
     limits: ReadLimits
 
-    def save(self, store: Store, owner: str, room: int) -> tuple[DatasetInfo | None, int]:
-        """The data set, unless it needs more than `room`, and its size."""
+    def save(self, store: Store, owner: str, storage_limit: int) -> tuple[DatasetInfo, int]:
+        """Read and store the file. Gives the data set and its size."""
         upload = read(self.path, self.filename, self.options, self.limits)
-        if upload.size > room:
-            return None, upload.size
-        return store.datasets(owner).save_upload(upload, self.filename, self.path), upload.size
+        with store.usage.reserved(owner, upload.size, storage_limit, recount=True):
+            return store.datasets(owner).save_upload(upload, self.filename, self.path), upload.size

@@ -18,13 +18,13 @@ _PARSER_SETTINGS = {"UPLOAD_DELETE_TMP": False, "MAX_FIELDS": 64, "MAX_FIELD_SIZ
 async def read(chunks: AsyncIterator[bytes], content_type: str, folder: str) -> FormData:
     """The form's text fields and its one `file`, which is saved in `folder`."""
     if not content_type.lower().startswith("multipart/form-data"):
-        raise InvalidInput("file", f"send multipart/form-data, {_AS_CURL_DOES}")
+        raise InvalidInput("file", f"send multipart/form-data, {_AS_CURL_DOES}", code="wrong_type")
     fields: list[tuple[str, str]] = []
     files: list[File] = []
 
     def add_field(field: Field) -> None:
         if field.field_name == b"file":
-            raise InvalidInput("file", f"is text; send a file, {_AS_CURL_DOES}")
+            raise InvalidInput("file", f"is text; send a file, {_AS_CURL_DOES}", code="wrong_type")
         fields.append((_text(field.field_name), _text(field.value)))
 
     def add_file(file: File) -> None:
@@ -32,7 +32,9 @@ async def read(chunks: AsyncIterator[bytes], content_type: str, folder: str) -> 
             file.flush_to_disk()
         file.close()
         if file.field_name != b"file" or files:
-            raise InvalidInput("file", "send exactly one file, in the form field `file`")
+            raise InvalidInput(
+                "file", "send exactly one file, in the form field `file`", code="too_many"
+            )
         files.append(file)
 
     try:
@@ -46,7 +48,9 @@ async def read(chunks: AsyncIterator[bytes], content_type: str, folder: str) -> 
     except FormParserError as error:
         raise Malformed(f"the multipart body is broken: {ascii(str(error))[:200]}") from None
     if not files:
-        raise InvalidInput("file", f"is missing or cut short; send it {_AS_CURL_DOES}")
+        raise InvalidInput(
+            "file", f"is missing or cut short; send it {_AS_CURL_DOES}", code="required"
+        )
     each_once(fields)
     path, filename = Path(os.fsdecode(files[0].actual_file_name or b"")), files[0].file_name
     upload = UploadFile(path.open("rb"), filename=_text(filename)[:255])
@@ -58,7 +62,7 @@ def each_once(fields: Iterable[tuple[str, str]]) -> None:
     seen: dict[str, str] = {}
     for name, value in fields:
         if seen.setdefault(name, value) != value:
-            raise InvalidInput(name[:100], "is given twice; give it once")
+            raise InvalidInput(name[:100], "is given twice; give it once", code="repeated")
 
 
 def _text(content: bytes | None) -> str:

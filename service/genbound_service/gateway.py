@@ -3,25 +3,28 @@
 import asyncio
 import math
 import time
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from genbound.errors import GenboundError, TooMany
 from genbound_service.access import Access, RateLimit
+from genbound_service.answers import MAX_UNREAD_BYTES
 from genbound_service.metrics import Metrics
 from genbound_service.sharing import SharedPool, Shares
+from genbound_service.watching import AccessLog
 from genbound_workers.queue import Queue
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store
 from genbound_workers.store.records import Ended, Run
 from genbound_workers.store.usage import over_limit
 
-P = ParamSpec("P")
 T = TypeVar("T")
+# For requests that wait on the store: for a flush, a bucket, or a lock that a dead process left.
+REQUEST_THREADS = 32
 
 
 @dataclass
@@ -105,12 +108,19 @@ class Waiters:
 
 
 class Gateway:
+    """The store, the queue, the limits and the processes that requests use."""
+
     def __init__(self, settings: Settings, access: Access, store: Store, queue: Queue) -> None:
         self.settings, self.access, self.store, self.queue = settings, access, store, queue
         self.stopping = asyncio.Event()
         self.rate = RateLimit(settings.max_requests_per_second)
         # Of large JSON bodies that are in memory now.
         self.body_bytes = Shares(8 * settings.max_json_bytes)
+        self.unread_bytes = Shares(MAX_UNREAD_BYTES)
+        # By owner, of the uploads that are in scratch files now.
+        self.arriving_bytes: Counter[str] = Counter()
+        self.threads = Shares(REQUEST_THREADS)
+        self.access_log = AccessLog() if settings.access_log else None
         self.metrics = Metrics()
         self.waiters = Waiters()
         queue.listeners += [self.waiters.wake, self.metrics.ended]
@@ -131,8 +141,13 @@ class Gateway:
         limit = settings.max_storage_bytes
         self.storage = Quota(store.usage.count, limit, partial(over_limit, limit))
 
-    async def read(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def in_thread(self, owner: str, function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function in one of the owner's share of the threads."""
+        async with self.threads.one(owner):
+            return await asyncio.to_thread(function, *arguments)
+
+    async def read(self, owner: str, function: Callable[..., T], *arguments: Any) -> T:
         """A short read of the store. From a folder it costs less than a hop to a thread."""
         if self.store.blobs.remote:
-            return await asyncio.to_thread(function, *args, **kwargs)
-        return function(*args, **kwargs)
+            return await self.in_thread(owner, function, *arguments)
+        return function(*arguments)

@@ -16,6 +16,7 @@ JOB_PATTERN = "^[0-9a-f]{32}$"
 _JOB = re.compile(JOB_PATTERN)
 # The event of a job's end is lost if Redis is down.
 _RECHECK_SECONDS = 0.5
+_NO_ROOM = "room on the store's disk, which is full; delete some jobs or data sets"
 
 
 def _time(seconds: float | None) -> datetime | None:
@@ -26,10 +27,8 @@ async def outline(queue: Queue, snapshot: Snapshot, cached: bool = False) -> dic
     """The fields of a JobOutline."""
     record = snapshot.record
     state, progress = record.state, float(record.state == "succeeded")
-    if (
-        not record.ended
-        and (share := await queue.progress(snapshot.run, record.shards)) is not None
-    ):
+    activity = None if record.ended else await queue.activity(snapshot.run)
+    if activity and (share := activity.progress(record.shards)) is not None:
         state, progress = "running", share
     return {
         "id": snapshot.run.job,
@@ -38,6 +37,7 @@ async def outline(queue: Queue, snapshot: Snapshot, cached: bool = False) -> dic
         "state": state,
         "done": record.ended,
         "progress": progress,
+        "waiting_for": _NO_ROOM if activity and activity.lacks_room else None,
         "cached": cached,
         "created_at": _time(record.created_microseconds / 1e6),
         "finished_at": _time(record.finished),
@@ -48,19 +48,28 @@ async def outline(queue: Queue, snapshot: Snapshot, cached: bool = False) -> dic
     }
 
 
-async def whole(queue: Queue, snapshot: Snapshot, cached: bool = False) -> bytes:
+async def whole(call: Call, snapshot: Snapshot, cached: bool = False) -> bytes:
     """A Job. Its request and result are copied as stored, so older versions stay readable."""
-    record, job = snapshot.record, await outline(queue, snapshot, cached)
+    if snapshot.is_brief:
+        jobs = call.gateway.store.jobs(call.owner)
+        snapshot = _found(await call.gateway.read(call.owner, jobs.get, snapshot.run.job))
+    record, job = snapshot.record, await outline(call.gateway.queue, snapshot, cached)
     job["request"] = orjson.Fragment(record.request)
     job["result"] = orjson.Fragment(record.answer) if record.state == "succeeded" else None
     return orjson.dumps(job, option=orjson.OPT_UTC_Z)
 
 
 async def find(call: Call, job: str) -> Snapshot:
-    jobs = call.gateway.store.jobs(call.owner)
-    if _JOB.fullmatch(job) and (snapshot := await call.gateway.read(jobs.get, job)):
-        return snapshot
-    raise NotFound("there is no such job; if it was deleted or has expired, submit it again")
+    """One of the caller's jobs. A large result is left in the store until `whole` needs it."""
+    gateway, is_id = call.gateway, _JOB.fullmatch(job)
+    jobs = gateway.store.jobs(call.owner)
+    return _found(await gateway.read(call.owner, jobs.get_brief, job) if is_id else None)
+
+
+def _found(snapshot: Snapshot | None) -> Snapshot:
+    if snapshot is None:
+        raise NotFound("there is no such job; if it was deleted or has expired, submit it again")
+    return snapshot
 
 
 async def after_waiting(call: Call, snapshot: Snapshot, deadline: float) -> Snapshot:

@@ -19,6 +19,8 @@ _JOB_SECONDS = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 1800, 7200]
 
 
 class Metrics:
+    """One gateway's counters and histograms."""
+
     def __init__(self) -> None:
         registry = self._registry = CollectorRegistry()
         ProcessCollector(registry=registry)

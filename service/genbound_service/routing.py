@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from functools import partial
 from tempfile import mkdtemp
 from typing import Any, TypeAlias, TypeVar
@@ -30,6 +30,7 @@ from genbound.errors import (
 from genbound.fields import Model
 from genbound.operations.operation import Operation
 from genbound_service import forms
+from genbound_service.answers import CHUNK_BYTES, STALL_SECONDS, PacedResponse, in_one_piece
 from genbound_service.bodies import INLINE_BYTES, JsonBody
 from genbound_service.gateway import Gateway
 
@@ -45,7 +46,6 @@ PROBLEM_HEADERS = {
 }
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
 _NO_QUERY = QueryParams()
-_STALL_SECONDS = 60
 # What any route that needs a key can answer.
 _REFUSALS = Unauthorized, Forbidden, InvalidInput, TooMany, GenboundError, Unavailable
 
@@ -66,10 +66,10 @@ class Call(Request):
     def __init__(self, request: Request) -> None:
         super().__init__(request.scope, request.receive)
         self.gateway: Gateway = request.app.state.gateway
-        self.owner = self.gateway.access.owner(self.headers)
+        self.owner = self.scope["owner"] = self.gateway.access.owner(self.headers)
         self._folder: str | None = None
         self._content = bytearray()
-        self._held_bytes = 0
+        self._held_bytes = self._upload_bytes = 0
         self._declared_size = int(self.headers.get("content-length", 0))
 
     @property
@@ -87,10 +87,10 @@ class Call(Request):
         size, declared, more = 0, self._declared_size, True
         while more and max(size, declared) <= limit:
             try:
-                async with asyncio.timeout(_STALL_SECONDS):
+                async with asyncio.timeout(STALL_SECONDS):
                     message = await self._receive_body()
             except TimeoutError:
-                raise Malformed(f"the body stalled for {_STALL_SECONDS} s; send it again") from None
+                raise Malformed(f"the body stalled for {STALL_SECONDS} s; send it again") from None
             chunk, more = message.get("body", b""), message.get("more_body", False)
             size += len(chunk)
             if size <= limit:
@@ -129,6 +129,7 @@ class Call(Request):
             self._held_bytes = 0
         self._content.clear()
         if self._folder:
+            self.gateway.arriving_bytes[self.owner] -= self._upload_bytes
             # Freeing a large file takes a while, which the caller need not wait for.
             remove = partial(shutil.rmtree, self._folder, ignore_errors=True)
             asyncio.get_running_loop().run_in_executor(None, remove)
@@ -139,8 +140,20 @@ class Call(Request):
         if self._declared_size <= limit:
             await gateway.storage.check(self.owner, self._declared_size)
         self._folder = mkdtemp(dir=gateway.store.scratch)
-        chunks = self.chunks(limit, "compress it, or split it")
+        chunks = self._within_storage(self.chunks(limit, "compress it, or split it"))
         return await forms.read(chunks, self.headers.get("content-type", ""), self._folder)
+
+    async def _within_storage(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """Scratch files take room too, so all of an owner's arriving uploads must fit at once."""
+        storage, arriving = self.gateway.storage, self.gateway.arriving_bytes
+        async for chunk in chunks:
+            self._upload_bytes += len(chunk)
+            arriving[self.owner] += len(chunk)
+            if (room := await storage.room(self.owner, self._upload_bytes)) < self._upload_bytes:
+                raise storage.refusal()
+            if room < arriving[self.owner]:
+                raise TooMany("your other uploads may need the room that is left; wait for them")
+            yield chunk
 
     async def _hang_up(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":
@@ -163,8 +176,16 @@ class Call(Request):
         calculators = self.gateway.calculators
         return await self.while_connected(calculators.call(self.owner, function, *arguments))
 
+    async def in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function that may wait for the store, where it holds up no other owner."""
+        return await self.gateway.in_thread(self.owner, function, *arguments)
+
+    def paced(self, pieces: AsyncGenerator[bytes, None], head: Response) -> Response:
+        """An answer that is made as the caller reads it, with the status and headers of `head`."""
+        return PacedResponse(pieces, head, self.owner, self.gateway.unread_bytes)
+
     def location(self, path: str) -> str:
-        """Relative, since a proxy may add a prefix that it does not tell.
+        """The `Location` of a path: relative, since a proxy may add a prefix without telling.
 
         Programs append it to the host's address, so a caller that is plainly direct gets the path.
         A proxy does not pass `Connection` on, and those that send their own also name themselves.
@@ -196,7 +217,10 @@ class KeyedRoute(APIRoute):
             if call.query_params:
                 forms.each_once(call.query_params.multi_items())
             try:
-                return await handle(call)
+                response = await handle(call)
+                if len(getattr(response, "body", b"")) > CHUNK_BYTES:
+                    return call.paced(in_one_piece(bytes(response.body)), response)
+                return response
             except RequestValidationError as error:
                 raise self._restate(error) from None
             finally:
@@ -213,6 +237,7 @@ class KeyedRoute(APIRoute):
 
 
 def keyed_router(*tags: str) -> APIRouter:
+    """A router whose routes need a key, and are given a `Call`."""
     return APIRouter(route_class=KeyedRoute, tags=list(tags))
 
 
@@ -227,6 +252,7 @@ def problems(*errors: type[GenboundError]) -> Responses:
 
 
 def with_headers(*names: str) -> dict[str, Any]:
+    """Declares the headers of an answer."""
     return {"headers": {name: {"schema": {"type": "string"}} for name in names}} if names else {}
 
 
@@ -274,4 +300,5 @@ def described(verb: str, operation: Operation[Any], purpose: str) -> dict[str, A
 
 
 def json_response(content: bytes) -> Response:
+    """An answer whose JSON is already bytes."""
     return Response(content, media_type=JSON)

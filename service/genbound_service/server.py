@@ -5,8 +5,8 @@ import gc
 import socket
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from importlib import import_module
 
 import uvicorn
 from filelock import FileLock, Timeout
@@ -14,11 +14,12 @@ from filelock import FileLock, Timeout
 from genbound.errors import Conflict
 from genbound_service.access import Access
 from genbound_service.app import create_app
-from genbound_service.gateway import Gateway
+from genbound_service.gateway import REQUEST_THREADS, Gateway
 from genbound_workers.logs import log
 from genbound_workers.queue import open_queue
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store, removal
+from genbound_workers.tracing import exporting_spans
 from genbound_workers.worker import stop_on_signals, sweep_store, work
 
 
@@ -53,10 +54,12 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 async def serve(settings: Settings, keys: str) -> None:
+    """Answer requests and run jobs. `keys` lists the API keys as name:secret pairs."""
     access, store = Access(keys, settings.host), Store(settings)
     with (
         nullcontext() if settings.redis else _alone(store),
         _listen(settings.host, settings.port) as listener,
+        exporting_spans(),
     ):
         async with open_queue(settings.redis, store.id) as queue:
             gateway = Gateway(settings, access, store, queue)
@@ -69,19 +72,9 @@ async def serve(settings: Settings, keys: str) -> None:
             finally:
                 gateway.readers.kill()
                 gateway.calculators.kill()
+                if gateway.access_log:
+                    gateway.access_log.flush()
     log("stopped")
-
-
-async def _preload_tables(settings: Settings) -> None:
-    """Arrow's first array imports pandas, if that is installed: a third of a second in all."""
-
-    def load() -> None:
-        import_module("pyarrow.compute").unique([0])
-
-    if settings.preload:
-        # The service first has the processor to itself, to start.
-        await asyncio.sleep(1)
-        await asyncio.to_thread(load)
 
 
 async def _run(gateway: Gateway, listener: socket.socket) -> None:
@@ -101,6 +94,9 @@ async def _run(gateway: Gateway, listener: socket.socket) -> None:
         timeout_graceful_shutdown=int(settings.drain_seconds) + 1,
     )
     server = _Server(config)
+    # Beyond the requests' threads, some are always left for slots, counts and recovery.
+    threads = ThreadPoolExecutor(REQUEST_THREADS + settings.workers + 16)
+    asyncio.get_running_loop().set_default_executor(threads)
     # A thread that parses or hashes must give way to the event loop sooner than after 5 ms.
     sys.setswitchinterval(0.0005)
     # A full collection would walk every imported object, and stall all requests meanwhile.
@@ -111,8 +107,6 @@ async def _run(gateway: Gateway, listener: socket.socket) -> None:
         sweeping = group.create_task(sweep_store(store, queue, settings.sweep_seconds))
         group.create_task(server.serve([listener]))
         group.create_task(work(store, queue, gateway.stopping))
-        loading = group.create_task(_preload_tables(settings))
         await gateway.stopping.wait()
-        loading.cancel()
         server.should_exit = True
         sweeping.cancel()

@@ -1,11 +1,12 @@
-"""A gateway's memory and processes, shared so that no owner can take them all."""
+"""A gateway's memory, threads and processes, shared so that no owner can take them all."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from genbound.errors import TooLarge
+from genbound.errors import Crashed, TooLarge, Unavailable
 from genbound_workers.processes import Child
 from genbound_workers.settings import Settings
 
@@ -14,11 +15,16 @@ _PROCESSES = 4
 
 
 class Shares:
-    """An owner may hold no more than is left free: a half if alone, the next a quarter."""
+    """An amount of something, of which an owner may hold no more than is left free.
+
+    So a lone owner can take a half, the next a quarter, and so on.
+    """
 
     def __init__(self, size: int) -> None:
         self._free = size
         self._held: Counter[str] = Counter()
+        self._freed = asyncio.Event()
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def take(self, owner: str, amount: int) -> bool:
         if self._held[owner] + amount > self._free:
@@ -30,6 +36,19 @@ class Shares:
     def give_back(self, owner: str, amount: int) -> None:
         self._held[owner] -= amount
         self._free += amount
+        self._freed.set()
+        self._freed.clear()
+
+    @asynccontextmanager
+    async def one(self, owner: str) -> AsyncIterator[None]:
+        """Hold one unit, after waiting for it behind the owner's earlier calls."""
+        async with self._turns[owner]:
+            while not self.take(owner, 1):
+                await self._freed.wait()
+        try:
+            yield
+        finally:
+            self.give_back(owner, 1)
 
 
 class SharedPool:
@@ -40,13 +59,29 @@ class SharedPool:
         self._children = [Child(settings) for _ in range(_PROCESSES)]
         self._idle, self._shares = list(self._children), Shares(_PROCESSES)
         self._seconds = settings.max_read_seconds
-        self._freed = asyncio.Event()
 
     async def call(self, owner: str, function: Callable[..., T], *arguments: Any) -> T:
-        while not self._shares.take(owner, 1):
-            await self._freed.wait()
+        """The function's answer. It may be called twice, so it must be safe to repeat."""
+        async with self._shares.one(owner):
+            # One death may have come from outside. Compiled libraries abort when memory runs
+            # out, and the kernel kills, so a second is put down to the request.
+            with suppress(Crashed):
+                return await self._call(function, *arguments)
+            try:
+                return await self._call(function, *arguments)
+            except Crashed as error:
+                raise TooLarge(
+                    f"{error} twice while it handled this request, most likely for lack of "
+                    "memory; send less at once, or have GENBOUND_MAX_MEMORY_BYTES raised"
+                ) from None
+
+    async def _call(self, function: Callable[..., T], *arguments: Any) -> T:
         child = self._idle.pop()
         try:
+            try:
+                await child.ensure_started()
+            except Crashed as error:
+                raise Unavailable(f"{error}; try again") from None
             async with asyncio.timeout(self._seconds):
                 return await child.call(function, *arguments)
         except TimeoutError:
@@ -56,9 +91,6 @@ class SharedPool:
             ) from None
         finally:
             self._idle.append(child)
-            self._shares.give_back(owner, 1)
-            self._freed.set()
-            self._freed.clear()
 
     def kill(self) -> None:
         for child in self._children:

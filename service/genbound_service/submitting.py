@@ -1,7 +1,5 @@
 """From a request's body to a job: a new one, a live one that it joins, or an earlier result."""
 
-import asyncio
-import re
 from contextlib import suppress
 
 from genbound.errors import Damaged, GenboundError, NotFound, TooLarge, TooMany
@@ -9,12 +7,9 @@ from genbound_service import bodies
 from genbound_service.calculations import Taken, find_or_accept
 from genbound_service.gateway import Gateway
 from genbound_workers.logs import log
-from genbound_workers.store import Store
 from genbound_workers.store.jobs import Snapshot
 
-_MOST_KNOWN_REQUESTS = 1024
-_MOST_CELLS = 100_000
-_ID = re.compile(rb"[0-9a-f]{32}(?:-[0-9a-f]{16})?")
+_MAX_KNOWN_REQUESTS = 1024
 
 
 async def submit(gateway: Gateway, owner: str, name: str, body: bytes) -> tuple[Snapshot, bool]:
@@ -39,9 +34,10 @@ async def _known(gateway: Gateway, owner: str, name: str, body: bytes) -> Taken 
     job, inputs = gateway.known_requests[owner, name, body]
     with suppress(NotFound, Damaged):
         for dataset in inputs:
-            await gateway.read(gateway.store.datasets(owner).find, dataset)
-        snapshot = await gateway.read(gateway.store.jobs(owner).get, job)
-        if snapshot and snapshot.reusable:
+            await gateway.read(owner, gateway.store.datasets(owner).describe, dataset)
+        snapshot = await gateway.read(owner, gateway.store.jobs(owner).get_brief, job)
+        # A brief one does not show whether the result is damaged, which a submit must repair.
+        if snapshot and snapshot.reusable and not snapshot.is_brief:
             return Taken(snapshot, False, inputs)
     return None
 
@@ -59,22 +55,19 @@ async def _take(gateway: Gateway, owner: str, name: str, body: bytes) -> Taken:
     arguments = gateway.store, gateway.settings, owner, name, body, refusal
     if len(body) > bodies.INLINE_BYTES:
         return await gateway.readers.call(owner, find_or_accept, *arguments)
-    has_ids = _ID.search(body) is not None
-    if has_ids and await asyncio.to_thread(_names_large_table, gateway.store, owner, body):
+    if _may_name_data(body):
         taken = await gateway.readers.call(owner, find_or_accept, *arguments)
     else:
-        taken = await asyncio.to_thread(find_or_accept, *arguments)
+        taken = await gateway.in_thread(owner, find_or_accept, *arguments)
     gateway.known_requests[owner, name, body] = taken.snapshot.run.job, taken.inputs
-    if len(gateway.known_requests) > _MOST_KNOWN_REQUESTS:
+    if len(gateway.known_requests) > _MAX_KNOWN_REQUESTS:
         gateway.known_requests.popitem(last=False)
     return taken
 
 
-def _names_large_table(store: Store, owner: str, body: bytes) -> bool:
-    """Checking a choice of columns reads their cells, which the gateway should not hold."""
-    for dataset in set(_ID.findall(body)[:64]):
-        with suppress(NotFound, Damaged):
-            info = store.datasets(owner).describe(dataset.decode())
-            if (info.rows or 0) * sum(each.width or 1 for each in info.columns or ()) > _MOST_CELLS:
-                return True
-    return False
+def _may_name_data(body: bytes) -> bool:
+    """Whether the body may refer to a data set, perhaps with an escape in the key's name.
+
+    Checking such a request may load its arrays, which only a process with a memory limit may do.
+    """
+    return b'"dataset"' in body or b"\\u" in body

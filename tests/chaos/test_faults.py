@@ -143,18 +143,23 @@ def test_two_gateways_compute_the_same_request_once_and_take_turns_to_sweep(clus
     assert min(np.diff(sweeps)) >= np.timedelta64(490, "ms")
 
 
-def test_on_a_full_disk_jobs_wait_and_cancel_and_delete_make_room(cluster):
+def on_a_small_disk(cluster, **options):
+    """A service, and the disk of 8 MB that holds its store."""
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace, for a disk of 8 MB")
     cluster.data.mkdir()
     mount = 'mount -t tmpfs -o size=8m small "$0" && exec "$@"'
-    service = cluster.serve(prefix=["unshare", "-rm", "sh", "-c", mount, cluster.data]).ready()
-    disk = Path(f"/proc/{service.process.pid}/root{cluster.data}")
+    service = cluster.serve(prefix=["unshare", "-rm", "sh", "-c", mount, cluster.data], **options)
+    return service.ready(), Path(f"/proc/{service.process.pid}/root{cluster.data}")
 
-    def encode(seed):
-        dictionary = np.random.default_rng(seed).normal(size=(30, 64)).round(2).tolist()
-        return "sparse-encode", {"samples": jobs.DIGITS, "dictionary": dictionary, "l1": 1e-3}
 
+def encode(seed):
+    dictionary = np.random.default_rng(seed).normal(size=(30, 64)).round(2).tolist()
+    return "sparse-encode", {"samples": jobs.DIGITS, "dictionary": dictionary, "l1": 1e-3}
+
+
+def test_on_a_full_disk_jobs_wait_and_cancel_and_delete_make_room(cluster):
+    service, disk = on_a_small_disk(cluster)
     stored = service.submit(*encode(0), wait=60)
     # There is room for most of another such result.
     size = sum(file.stat().st_size for file in disk.glob("owners/default/jobs/*/*"))
@@ -163,6 +168,8 @@ def test_on_a_full_disk_jobs_wait_and_cancel_and_delete_make_room(cluster):
     # The slot goes on to the next job only once the first has found no room.
     service.computing(unwanted).suspend()
     assert service.events("disk full")
+    assert "disk" in service.poll(waiting)["waiting_for"]
+    assert service.poll(unwanted)["waiting_for"] is None
     assert not list(disk.glob(f"owners/default/jobs/{waiting['id']}/*.npy"))
 
     with pytest.raises(OSError, match="No space"):

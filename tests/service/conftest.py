@@ -6,6 +6,7 @@ from starlette.routing import compile_path
 
 from genbound_service.app import create_app
 from tests.cluster import Cluster
+from tests.service.callers import KEYS
 
 # What HTTP itself adds to an answer.
 _TRANSPORT = {"content-length", "content-type", "transfer-encoding", "connection", "date", "server"}
@@ -14,9 +15,8 @@ _TRANSPORT = {"content-length", "content-type", "transfer-encoding", "connection
 @pytest.fixture(scope="session")
 def keyed(tmp_path_factory):
     """A service of two owners, with one slot and a small limit on JSON."""
-    keys = {"GENBOUND_API_KEYS": "ada:first-secret, ada:second-secret,bob:third-secret"}
     with Cluster(tmp_path_factory.mktemp("keyed")) as cluster:
-        yield cluster.serve(keys, redis=cluster.redis().url, max_json_bytes=10**5).ready()
+        yield cluster.serve(KEYS, redis=cluster.redis().url, max_json_bytes=10**5).ready()
 
 
 @cache
@@ -35,7 +35,9 @@ def check_declared(response):
             declared = responses[str(response.status_code)]
             media_type = response.headers.get("content-type", "").partition(";")[0]
             assert media_type in declared.get("content", [""])
-            own_headers = set(response.headers) - _TRANSPORT - {"x-content-type-options"}
+            own_headers = (
+                set(response.headers) - _TRANSPORT - {"x-content-type-options", "x-request-id"}
+            )
             assert own_headers == {name.lower() for name in declared.get("headers", ())}
 
 

@@ -6,10 +6,11 @@ from tests import jobs
 
 pytestmark = pytest.mark.slow
 UNKNOWN_JOB = "0" * 32
+SAME_ID = {"x-request-id": "one-id"}
 
 
 def batch(service, requests):
-    return service.http.post("/v1/batch", json={"requests": requests})
+    return service.http.post("/v1/batch", json={"requests": requests}, headers=SAME_ID)
 
 
 def poll(service, ids, wait=0):
@@ -27,7 +28,9 @@ def test_each_request_has_the_result_or_the_problem_of_a_single_call(embedded):
     answer = batch(embedded, requests)
     BatchAnswer.model_validate_json(answer.content)
     for request, outcome in zip(requests, answer.json()["results"], strict=True):
-        single = embedded.http.post(f"/v1/bounds/{request['bound']}", json=request["fields"])
+        single = embedded.http.post(
+            f"/v1/bounds/{request['bound']}", json=request["fields"], headers=SAME_ID
+        )
         kind = "result" if single.is_success else "problem"
         assert outcome == {"result": None, "problem": None, kind: single.json()}
 

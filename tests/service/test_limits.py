@@ -2,6 +2,7 @@ import gzip
 import io
 import resource
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy.sparse import csr_array, save_npz
 
 from tests import jobs
 from tests.cluster import Cluster, until
-from tests.service.test_sharing import SLOW_FILE
+from tests.service.callers import SLOW_FILE, npy, send, upload
 
 pytestmark = pytest.mark.slow
 
@@ -34,16 +35,6 @@ def hurried(tmp_path_factory):
     limits = {"max_requests_per_second": 0.01, "max_read_seconds": 0.5, "max_step_seconds": 0.5}
     with Cluster(tmp_path_factory.mktemp("hurried")) as cluster:
         yield cluster.serve(keys, **limits).ready()
-
-
-def upload(service, content):
-    return service.http.post("/v1/datasets", files={"file": ("file", content)})
-
-
-def npy(values):
-    file = io.BytesIO()
-    np.save(file, values)
-    return file.getvalue()
 
 
 def test_a_large_body_is_refused_whether_or_not_it_declares_its_size(narrow):
@@ -93,6 +84,28 @@ def test_storage_is_limited_by_what_files_unpack_to_and_deleting_frees_it(narrow
     for each in answers[:4]:
         narrow.http.delete(each.headers["location"])
     assert upload(narrow, npy(np.ones(120_000))).status_code == 201
+
+
+def test_parallel_uploads_together_stay_within_the_storage_limit(narrow):
+    def remove_uploads():
+        for each in narrow.http.get("/v1/datasets").json()["datasets"][:-1]:
+            narrow.http.delete(f"/v1/datasets/{each['id']}")
+
+    remove_uploads()
+    files = [gzip.compress(npy(np.full(120_000, 10.0 + n))) for n in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        statuses = Counter(pool.map(lambda file: upload(narrow, file).status_code, files))
+    remove_uploads()
+    assert statuses == {201: 4, 413: 4}
+
+
+def test_uploads_that_are_still_arriving_count_too(narrow):
+    large = {"file": ("file", bytes(2_500_000))}
+    with send(narrow, narrow.http.build_request("POST", "/v1/datasets", files=large), withheld=1):
+        scratch = narrow.log.parent / "data/genbound-scratch"
+        until(lambda: sum(file.stat().st_size for file in scratch.glob("*/*")) > 2_400_000)
+        assert upload(narrow, bytes(2_500_000)).status_code == 429
+    until(lambda: upload(narrow, bytes(2_500_000)).status_code == 422)
 
 
 def test_the_rate_is_limited_for_each_owner(hurried):

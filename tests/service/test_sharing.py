@@ -1,7 +1,5 @@
 """One owner's slow or stalled requests must leave room for the others'."""
 
-import bz2
-import socket
 from contextlib import ExitStack
 
 import httpx
@@ -9,20 +7,9 @@ import pytest
 
 from genbound_service.sharing import Shares
 from tests.cluster import until
+from tests.service.callers import ADA, BOB, SLOW_FILE, send
 
-ADA, BOB = ({"authorization": f"Bearer {key}"} for key in ("first-secret", "third-secret"))
 SMALL_FILE = {"file": ("small.csv", b"a,b\n1.5,2.5\n")}
-# 1.9 GB once unpacked, which takes minutes.
-SLOW_FILE = {"file": ("slow.csv.bz2", bz2.compress(b"1000.5,2000.5,3.25\n" * 1000) * 100_000)}
-
-
-def send(service, request, withheld=0):
-    """An open connection on which the request has been sent, but for its last bytes."""
-    headers = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
-    content = f"POST {request.url.path} HTTP/1.1\r\n{headers}\r\n".encode() + request.read()
-    link = socket.create_connection(("127.0.0.1", service.port))
-    link.sendall(content[: len(content) - withheld])
-    return link
 
 
 def test_each_further_owner_can_have_half_of_what_is_left():

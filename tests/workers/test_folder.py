@@ -1,7 +1,25 @@
 import os
 from pathlib import Path
 
+from genbound_workers.store.folder import flush_to_disk
 from tests import jobs
+
+
+def test_a_system_with_a_full_flush_gets_that_unless_the_volume_refuses_it(monkeypatch):
+    calls = []
+
+    def control(descriptor, command):
+        if descriptor == 8:
+            raise OSError("not supported")
+        calls.append(("full", descriptor, command))
+
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", control)
+    monkeypatch.setattr("os.fsync", lambda descriptor: calls.append(("plain", descriptor)))
+    flush_to_disk(7)
+    flush_to_disk(8)
+    monkeypatch.undo()
+    assert calls == [("full", 7, 51), ("plain", 8)]
 
 
 def test_every_name_on_the_way_to_an_accepted_job_is_flushed(owner, monkeypatch):

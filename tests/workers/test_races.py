@@ -9,8 +9,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from genbound_workers.store import jobs as stored_jobs
-from genbound_workers.store import removal
+from genbound_workers.store import locks, removal
 from genbound_workers.store.folder import Folder
 from tests import jobs
 
@@ -34,7 +33,7 @@ def interleavings(owner_with, monkeypatch):
 
         monkeypatch.setattr(Folder, method.__name__, interruptible)
     stuck = threading.Event()
-    monkeypatch.setattr(stored_jobs.random, "uniform", lambda *_: stuck.set() or 0.001)
+    monkeypatch.setattr(locks.random, "uniform", lambda *_: stuck.set() or 0.001)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     def interleave(point, prepare, first, second):

@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 
 from genbound.errors import GenboundError
-from genbound_workers.logs import log
+from genbound_workers.logs import ORIGIN, log
 from genbound_workers.queue import Queue
-from genbound_workers.store import Store, removal
+from genbound_workers.store import Store
 from genbound_workers.store.index import GRACE_SECONDS
 from genbound_workers.store.records import LAST_STEP, Ended, Listing, Run, Step
 
@@ -16,9 +16,11 @@ _TRANSIT_SECONDS = 0.5
 
 
 async def announce(queue: Queue, ended: Ended) -> None:
-    run = ended.run
+    """Log a run's end under the id of its submit, and tell every gateway."""
+    run, before = ended.run, ORIGIN.set(ended.origin)
     facts = {"experiment": ended.experiment, "seconds": round(ended.seconds, 3)}
     log(f"job {ended.state}", job=run.job, generation=run.generation, owner=run.owner, **facts)
+    ORIGIN.reset(before)
     await queue.announce(ended)
 
 
@@ -27,12 +29,6 @@ async def stop(store: Store, queue: Queue, run: Run, error: GenboundError | None
     if record := await asyncio.to_thread(store.jobs(run.owner).stop, run, error):
         await queue.cancel(record.steps(run))
         await announce(queue, Ended.of(run, record))
-
-
-async def delete(store: Store, queue: Queue, run: Run) -> None:
-    """Stop a run and forget its job. A run that began after this one is left alone."""
-    await stop(store, queue, run, None)
-    await asyncio.to_thread(removal.delete_job, store, run)
 
 
 def missing_steps(store: Store, run: Run) -> tuple[list[Step], int]:

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, ParamSpec, TypeVar
 import psutil
 
 from genbound.errors import Crashed, GenboundError
-from genbound_workers.logs import as_problem, start_logging
+from genbound_workers.logs import ORIGIN, as_problem, start_logging
 from genbound_workers.settings import WorkerSettings
 from genbound_workers.template import CONTEXT, live_and_die_with_parent
 
@@ -28,7 +28,10 @@ _REPORT_SECONDS = 0.1
 
 
 class Child:
-    """The parent's end. Pickles pass only over this private socket."""
+    """A process with a limit on its memory, in which this one calls functions.
+
+    Pickles pass only over the private socket between the two.
+    """
 
     def __init__(self, settings: WorkerSettings) -> None:
         self.share = 0.0
@@ -78,7 +81,7 @@ class Child:
         await self.ensure_started()
         self.share, self.last_seconds = 0.0, math.inf
         try:
-            self._writer.writelines(_frame((function, args, kwargs)))
+            self._writer.writelines(_frame((function, args, kwargs, ORIGIN.get())))
             while isinstance(message := await self._receive(), float):
                 self.share = message
         except (asyncio.IncompleteReadError, ConnectionError):
@@ -116,7 +119,7 @@ def _frame(message: Any) -> tuple[bytes, bytes]:
 
 
 class _Parent:
-    """The child's end."""
+    """A child's link to its parent."""
 
     link: BinaryIO
     last_report = 0.0
@@ -150,7 +153,8 @@ def _serve(link: socket.socket, settings: WorkerSettings) -> None:
 
 def _answer(call: bytes) -> tuple[Any, GenboundError | None, float]:
     try:
-        function, args, kwargs = pickle.loads(call)
+        function, args, kwargs, origin = pickle.loads(call)
+        ORIGIN.set(origin)
         return function(*args, **kwargs), None, time.process_time()
     except Exception as error:
         # Without its traceback, the error no longer holds the call's arrays.

@@ -31,6 +31,7 @@ T = TypeVar("T")
 _SHARD_GAP = 16
 # A Worker counts as alive for this long after its last heartbeat.
 _ALIVE_SECONDS = 4
+_ACTIVITY_SECONDS = 86_400
 _TIMEOUT_SECONDS = 3
 _RETRY_SECONDS = 0.25
 _REDIS_FAULTS = (RedisError, RedisClusterException, OSError)
@@ -71,20 +72,33 @@ class Activity(NamedTuple):
     finished: int
     finished_core_seconds: float
     running: dict[str, Heartbeat]
+    lacks_room: bool
 
     @classmethod
     def parse(cls, fields: dict[bytes, bytes]) -> Self:
         finished, milliseconds = (int(fields.pop(name, 0)) for name in (b"finished", b"used"))
+        lacks_room = fields.pop(b"no room", None) is not None
         beats = {slot.decode(): Heartbeat(*orjson.loads(beat)) for slot, beat in fields.items()}
         running = {slot: beat for slot, beat in beats.items() if beat.expires > time.time()}
-        return cls(finished, milliseconds / 1000, running)
+        return cls(finished, milliseconds / 1000, running, lacks_room)
 
     @property
     def core_seconds(self) -> float:
         return self.finished_core_seconds + sum(b.core_seconds for b in self.running.values())
 
+    def progress(self, shards: int) -> float | None:
+        """The share of a run that is done, short of 1. None if no step has begun."""
+        if not self.finished and not self.running:
+            return None
+        shares = {beat.number: beat.share for beat in self.running.values()}
+        if shards and LAST_STEP in shares:
+            return 0.99
+        return 0.99 * min((self.finished + sum(shares.values())) / max(shards, 1), 1)
+
 
 class Counts(NamedTuple):
+    """The steps that wait and that run, and the slots, of a whole cluster."""
+
     waiting: int
     running: int
     slots: int
@@ -130,7 +144,7 @@ def _docket_url(url: str) -> str:
 
 @asynccontextmanager
 async def open_queue(redis_url: str, store_id: str) -> AsyncIterator["Queue"]:
-    """In memory if there is no URL. It opens even while Redis is down."""
+    """Open the queue: in Redis, even while that is down, or in memory if there is no URL."""
     async with AsyncExitStack() as stack:
         try:
             queue = Queue(_docket_url(redis_url), store_id, stack)
@@ -140,6 +154,7 @@ async def open_queue(redis_url: str, store_id: str) -> AsyncIterator["Queue"]:
                 "--redis",
                 "cannot be read; write redis://:PASSWORD@HOST:PORT, or rediss://, "
                 "redis+sentinel://, redis+cluster:// or unix://, and percent-encode the password",
+                code="unreadable",
             ) from None
         listening = asyncio.create_task(queue._stay_connected())
         try:
@@ -150,6 +165,8 @@ async def open_queue(redis_url: str, store_id: str) -> AsyncIterator["Queue"]:
 
 
 class Queue:
+    """Hands steps to slots, and carries the news of their progress to gateways."""
+
     def __init__(self, url: str, store_id: str, stack: AsyncExitStack) -> None:
         self.listeners: list[Callable[[Ended], None]] = []
         # A worker that was pointed at another store never sees this one's steps.
@@ -346,6 +363,7 @@ class Queue:
     async def finish_shard(self, run: Run, core_seconds: float) -> Activity:
         pipeline = self._redis.pipeline()
         pipeline.hincrby(self._key("activity", run), "finished", 1)
+        pipeline.hdel(self._key("activity", run), "no room")
         pipeline.hincrby(self._key("activity", run), "used", round(1000 * core_seconds))
         return await self._update_activity(run, pipeline)
 
@@ -357,7 +375,7 @@ class Queue:
 
     async def _update_activity(self, run: Run, pipeline: Any) -> Activity:
         # A slot may write this after the run's end has removed it.
-        pipeline.expire(self._key("activity", run), 86_400)
+        pipeline.expire(self._key("activity", run), _ACTIVITY_SECONDS)
         pipeline.hgetall(self._key("activity", run))
         return Activity.parse((await pipeline.execute())[-1])
 
@@ -365,15 +383,17 @@ class Queue:
         return Activity.parse(await self._redis.hgetall(self._key("activity", run)))
 
     @_unless_down
-    async def progress(self, run: Run, shards: int) -> float | None:
-        """The share that is done, short of 1. None if no step has begun."""
-        activity = await self._activity(run)
-        if not activity.finished and not activity.running:
-            return None
-        shares = {beat.number: beat.share for beat in activity.running.values()}
-        if shards and LAST_STEP in shares:
-            return 0.99
-        return 0.99 * min((activity.finished + sum(shares.values())) / max(shards, 1), 1)
+    async def activity(self, run: Run) -> Activity:
+        return await self._activity(run)
+
+    @_unless_down
+    async def note_no_room(self, run: Run) -> float:
+        """Note that a step found the disk full. Gives the seconds since one first did."""
+        key, pipeline = self._key("activity", run), self._redis.pipeline()
+        pipeline.hset(key, "no room", await self._redis.hget(key, "no room") or str(time.time()))
+        pipeline.expire(key, _ACTIVITY_SECONDS)
+        pipeline.hget(key, "no room")
+        return time.time() - float((await pipeline.execute())[-1])
 
     @_unless_down
     async def cancel(self, steps: Sequence[Step]) -> None:
@@ -389,7 +409,7 @@ class Queue:
         pipeline = self._redis.pipeline()
         pipeline.delete(self._key("activity", ended.run))
         if self._is_shared:
-            self._add_event(pipeline, orjson.dumps([str(ended.run), *ended[1:]]))
+            self._add_event(pipeline, orjson.dumps([str(ended.run), *ended[1:4]]))
         else:
             self._tell(ended)
         await pipeline.execute()

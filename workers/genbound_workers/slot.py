@@ -4,27 +4,31 @@ import asyncio
 import math
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from enum import Enum, auto
 
+from opentelemetry.trace import Span, SpanKind
+
 from genbound.errors import Crashed, GenboundError, TooLarge, Unavailable
 from genbound_workers import dispatch
-from genbound_workers.logs import as_problem, log
+from genbound_workers.logs import ORIGIN, Origin, as_problem, log
 from genbound_workers.processes import Child, report
 from genbound_workers.queue import Heartbeat, Queue, Turn
-from genbound_workers.steps import MOST_CRASHES, STORE_RETRY_SECONDS, NoRoom, run_step
+from genbound_workers.steps import MAX_CRASHES, STORE_RETRY_SECONDS, NoRoom, run_step
 from genbound_workers.store import Store
 from genbound_workers.store.records import LAST_STEP, Ended, Record, Run, Step
 from genbound_workers.store.work import Tries
 from genbound_workers.template import is_warm
+from genbound_workers.tracing import Tracing, start_span
 
 # A step that ends sooner is never shown as running.
 _UNWATCHED_SECONDS = 0.05
 # A step with less processor time is quick. A turn ends with a step that is not.
 _QUICK_CORE_SECONDS = 0.01
-_MOST_STEPS_IN_A_TURN = 32
-_MOST_STEPS_WHILE_OTHERS_WAIT = 2
+_MAX_STEPS_IN_A_TURN = 32
+_MAX_STEPS_WHILE_OTHERS_WAIT = 2
 _HEARTBEAT_SECONDS = 0.25
 # From a step's storing its run's outcome to its answering.
 _ANSWER_SECONDS = 10
@@ -48,7 +52,26 @@ def _check_core_seconds(record: Record, used: float) -> None:
         )
 
 
+@contextmanager
+def _traced(step: Step, record: Record) -> Iterator[None]:
+    """Spans for a try at a step, and for its wait since the submit, in the submit's trace."""
+
+    def start(verb: str, kind: SpanKind, start_ns: int | None = None) -> Span:
+        span = start_span(f"{verb} {record.experiment}", kind, record.trace or {}, start_ns)
+        span.set_attributes({"genbound.job": step.run.job, "genbound.step": step.number})
+        return span
+
+    start("queue", SpanKind.INTERNAL, 1000 * record.created_microseconds).end()
+    span = start("compute", SpanKind.CONSUMER)
+    try:
+        yield
+    finally:
+        span.end()
+
+
 class Slot:
+    """Computes one step at a time in a child process, which it can kill."""
+
     def __init__(self, store: Store, queue: Queue) -> None:
         self._name = secrets.token_hex(8)
         self._store, self._queue, self._child = store, queue, Child(store.settings)
@@ -92,7 +115,7 @@ class Slot:
         try:
             async with self._in_use:
                 await self._run(turn.step, turn)
-                for done in range(1, _MOST_STEPS_IN_A_TURN):
+                for done in range(1, _MAX_STEPS_IN_A_TURN):
                     if not (step := await self._further_step(turn.step.run.owner, done)):
                         break
                     await self._run(step, turn)
@@ -106,12 +129,16 @@ class Slot:
     async def _further_step(self, owner: str, done: int) -> Step | None:
         if self._child.last_seconds > _QUICK_CORE_SECONDS or self._stop_by < math.inf:
             return None
-        return await self._queue.take(owner, give_way=done >= _MOST_STEPS_WHILE_OTHERS_WAIT)
+        return await self._queue.take(owner, give_way=done >= _MAX_STEPS_WHILE_OTHERS_WAIT)
 
     async def _run(self, step: Step, turn: Turn) -> None:
         then = _Then.RETRY_HERE if self._stop_by == math.inf else _Then.QUEUE_FIRST
         while then is _Then.RETRY_HERE:
-            then = await self._try(step, turn)
+            # The step's origin is known once its record is read, which a quick step is spared.
+            ORIGIN.set(Origin())
+            record = await self._record_if_readable(step.run) if Tracing.is_exporting else None
+            with _traced(step, record) if record else nullcontext():
+                then = await self._try(step, turn)
         if then is not _Then.NOTHING:
             await self._queue.push([step], first=then is _Then.QUEUE_FIRST)
 
@@ -129,7 +156,7 @@ class Slot:
         except Crashed as error:
             tries = await self._hand_back(step, error)
             # The last try waits, so that one burst of kills from outside does not use up all three.
-            if tries.crashed == MOST_CRASHES - 1 or self._stop_by < math.inf:
+            if tries.crashed == MAX_CRASHES - 1 or self._stop_by < math.inf:
                 return _Then.QUEUE_LAST
             return _Then.RETRY_HERE
         except Unavailable as error:
@@ -145,8 +172,15 @@ class Slot:
 
     async def _finish(self, step: Step, answer: Ended | NoRoom | None) -> _Then:
         if isinstance(answer, NoRoom):
-            log("disk full", "error", job=step.run.job)
             await self._hand_back(step)
+            log("disk full", "error", job=step.run.job)
+            limit = self._store.settings.max_step_seconds
+            if (await self._queue.note_no_room(step.run) or 0) > limit:
+                # Its own shards may be what fills the disk, and the failure needs room too.
+                await asyncio.to_thread(self._store.work(step.run).discard)
+                error = Unavailable(f"the store's disk had no room for this job for {limit:g} s")
+                await dispatch.stop(self._store, self._queue, step.run, error)
+                return _Then.NOTHING
             return await self._wait_for_store()
         if answer:
             await dispatch.announce(self._queue, answer)
@@ -168,7 +202,14 @@ class Slot:
 
     async def _record(self, run: Run) -> Record | None:
         snapshot = await asyncio.to_thread(self._store.jobs(run.owner).get_run, run)
+        if snapshot:
+            ORIGIN.set(snapshot.record.origin)
         return snapshot.record if snapshot else None
+
+    async def _record_if_readable(self, run: Run) -> Record | None:
+        with suppress(OSError):
+            return await self._record(run)
+        return None
 
     async def _watch(self, step: Step, turn: Turn, call: asyncio.Task[object]) -> _Then | None:
         """Wait until the call ends, or end it. None unless the step is left to another slot."""
@@ -186,7 +227,7 @@ class Slot:
 
     async def _watch_slow(self, step: Step, turn: Turn, call: asyncio.Task[object]) -> _Then | None:
         limit = self._store.settings.max_step_seconds
-        deadline, record = time.monotonic() + limit, None
+        deadline, record = time.monotonic() + limit, await self._record_if_readable(step.run)
         log("step running", job=step.run.job, step=step.number, process=self._child.pid)
         while await self._heartbeat(step, turn, record):
             if (await asyncio.wait([call], timeout=_HEARTBEAT_SECONDS))[0]:
@@ -229,6 +270,7 @@ class Slot:
         """Without a fault the try is not held against the job."""
         level, reason = ("warning", str(fault)) if fault else ("info", None)
         tries = await self._count(step, (1 if fault else 0) - self._is_counted, fault)
+        await self._record_if_readable(step.run)
         log("step handed back", level, job=step.run.job, step=step.number, reason=reason)
         return tries
 

@@ -1,6 +1,7 @@
 """What a compute process does with one step of a job."""
 
 import time
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -14,16 +15,16 @@ from genbound.fields import Model
 from genbound.operations.catalogue import find_experiment
 from genbound.operations.operation import Part, Progress, Sharded, no_progress, with_dropped_rows
 from genbound.results import Result
-from genbound_workers.logs import as_problem, is_disk_full
+from genbound_workers.logs import ORIGIN, as_problem, is_disk_full
 from genbound_workers.store import Store, removal
 from genbound_workers.store.jobs import Snapshot
 from genbound_workers.store.records import LAST_STEP, Ended, Record, Step
 from genbound_workers.store.usage import size_of
 from genbound_workers.store.work import Tries, decode_part, encode_part
 
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 # Also counts tries that ended with the whole worker, or with the store failing.
-MOST_TRIES = 10
+MAX_TRIES = 10
 STORE_RETRY_SECONDS = 3
 
 
@@ -36,6 +37,7 @@ def run_step(store: Store, step: Step, progress: Progress) -> Ended | NoRoom | N
     snapshot = store.jobs(step.run.owner).get_run(step.run)
     if snapshot is None or snapshot.record.ended:
         return None
+    ORIGIN.set(snapshot.record.origin)
     try:
         ended = _compute(store, snapshot, step.number, progress)
     except OSError as error:
@@ -65,12 +67,14 @@ def _compute(store: Store, snapshot: Snapshot, number: int, progress: Progress) 
 
 
 def _check_tries(tries: Tries) -> None:
-    if tries.crashed >= MOST_CRASHES or tries.started >= MOST_TRIES:
+    if tries.crashed >= MAX_CRASHES or tries.started >= MAX_TRIES:
         kind = Unavailable if tries.store_failed else Crashed
         raise kind(f"gave up after {tries.started} tries; in the last, {tries.reason}")
 
 
 class _Job:
+    """A run's request with its data at hand, ready to be computed."""
+
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         run, record = snapshot.run, snapshot.record
         self._store, self._snapshot, self._run, self._record = store, snapshot, run, record
@@ -128,14 +132,16 @@ class _Job:
             if content is None:
                 part = work.run_shard(self._request, shard, progress)
                 content = encode_part(part)
-                if work.identity:
-                    self._reserve(len(content))
+                if kept:
+                    limit = self._record.max_storage_bytes
+                    self._store.usage.check_draw(self._run.owner, len(content), limit)
                 if work.identity and not kept:
                     expires = time.time() + self._store.settings.result_seconds
                     name = PurePosixPath(key).stem
                     self._store.jobs(self._run.owner).index.schedule(expires, "part", name)
-                if blobs.create(key, content, durable=kept):
-                    return part
+                with self._room_for(len(content)):
+                    if blobs.create(key, content, durable=kept):
+                        return part
             elif (stored := decode_part(content)) is not None:
                 return stored
             elif kept:
@@ -147,10 +153,8 @@ class _Job:
         name = self.operation.key(self._run.owner, identity, kept=kept)
         return f"owners/{self._run.owner}/{'kept' if kept else 'shared'}/{name}.part"
 
-    def _reserve(self, size: int) -> None:
-        limit = self._record.max_storage_bytes
-        if limit is not None:
-            self._store.usage.reserve(self._run.owner, size, limit)
+    def _room_for(self, size: int) -> AbstractContextManager[None]:
+        return self._store.usage.reserved(self._run.owner, size, self._record.max_storage_bytes)
 
     def succeed(self, result: Result, patience: float) -> Record | None:
         """Store the result whole, or else none of it."""
@@ -168,9 +172,8 @@ class _Job:
     def _save(self, result: Result) -> Record | None:
         owner, job = self._run.owner, self._run.job
         jobs, holders = self._store.jobs(owner), [holder for _, holder in data_fields(result)]
-        if holders:
-            self._reserve(size_of(holders))
-        result = self._store.datasets(owner).save_with_job(job, result, holders)
+        with self._room_for(size_of(holders)):
+            result = self._store.datasets(owner).save_with_job(job, result, holders)
         saved = dataset_ids(result)
         files = self._store.blobs.files(jobs.folder(job)) if saved else {}
         plots = result.plots()
@@ -183,9 +186,8 @@ class _Job:
             answer=result.model_dump_json(by_alias=True).encode(),
             plots=orjson.dumps({name: plot.model_dump() for name, plot in plots.items()}),
         )
-        # This also sees large arrays that other jobs have stored meanwhile.
-        self._reserve(len(record.request) + len(record.answer) + len(record.plots))
-        ended = jobs.end(self._run, record, keep=self.operation.keep)
+        with self._room_for(len(record.request) + len(record.answer) + len(record.plots)):
+            ended = jobs.end(self._run, record, keep=self.operation.keep)
         if ended is None and saved:
             # The job may have been deleted before these arrays were written.
             jobs.index.schedule(time.time(), "job", job)

@@ -16,6 +16,7 @@ from genbound_workers.settings import WorkerSettings
 from genbound_workers.slot import Slot
 from genbound_workers.store import Store, removal
 from genbound_workers.store.index import GRACE_SECONDS
+from genbound_workers.tracing import exporting_spans
 
 Chore: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
 # A process that stalls for less in the middle of a chore is not taken for dead.
@@ -45,7 +46,7 @@ async def _repeat_in_cluster(queue: Queue, name: str, chore: Chore, seconds: flo
 
 
 async def sweep_store(store: Store, queue: Queue, seconds: float) -> None:
-    """Until cancelled. Each sweep has a process of its own, whose memory is then given back."""
+    """Sweep until cancelled. Each sweep has a process of its own, whose memory is given back."""
 
     async def sweep() -> None:
         child, started = Child(store.settings), time.monotonic()
@@ -69,6 +70,7 @@ async def _sweep_scratch(store: Store) -> None:
 
 
 def stop_on_signals(stopping: asyncio.Event) -> None:
+    """Set the event on SIGTERM or Ctrl-C."""
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
@@ -117,5 +119,6 @@ async def run_worker(settings: WorkerSettings) -> None:
     store, stopping = Store(settings), asyncio.Event()
     stop_on_signals(stopping)
     log("worker started", slots=settings.workers, store=store.id)
-    async with open_queue(settings.redis, store.id) as queue:
-        await work(store, queue, stopping)
+    with exporting_spans():
+        async with open_queue(settings.redis, store.id) as queue:
+            await work(store, queue, stopping)

@@ -36,12 +36,16 @@ _MEDIA_TYPES = {str(k): v for k, v in (files.MEDIA_TYPES | plotting.MEDIA_TYPES)
 
 
 class SweepQuery(QueryModel):
+    """The form of a sweep's answer."""
+
     format: calculations.TableFormat | None = Field(
         None, description="The table as `json` (the default) or `csv`; its plot as `svg` or `png`."
     )
 
 
 class CurveQuery(QueryModel, View, defer_build=False):
+    """What a bound's plot shows, and in which form."""
+
     format: calculations.TableFormat = Field(
         "json", description="The curves, or the reason for none, as `json`; `csv`, `svg` or `png`."
     )

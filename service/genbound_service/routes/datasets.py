@@ -82,11 +82,9 @@ async def upload_dataset(
         files.ReadOptions.parse(form.model_dump(exclude={"file"}, exclude_defaults=True)),
         files.ReadLimits(settings.max_unpacked_bytes, settings.max_array_bytes),
     )
-    room = await gateway.storage.room(call.owner, settings.max_array_bytes)
-    saving = gateway.readers.call(call.owner, received.save, gateway.store, call.owner, room)
+    limit = settings.max_storage_bytes
+    saving = gateway.readers.call(call.owner, received.save, gateway.store, call.owner, limit)
     info, size = await call.while_connected(saving)
-    if info is None:
-        raise gateway.storage.refusal()
     gateway.storage.add(call.owner, size)
     log("data set stored", dataset=info.id, owner=call.owner)
     response.headers["location"] = call.location(f"/v1/datasets/{info.id}")
@@ -104,7 +102,7 @@ def list_datasets(call: Call) -> DatasetList:
 @router.get("/v1/datasets/{dataset}", responses=problems(NotFound, Damaged))
 async def get_dataset(call: Call, dataset: DatasetId) -> DatasetInfo:
     """Describe a data set."""
-    return await call.gateway.read(call.gateway.store.datasets(call.owner).describe, dataset)
+    return await call.in_thread(call.gateway.store.datasets(call.owner).describe, dataset)
 
 
 @router.get("/v1/datasets/{dataset}/rows", responses=problems(NotFound, Damaged))

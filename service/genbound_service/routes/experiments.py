@@ -53,8 +53,9 @@ def _add_experiment(operation: Experiment[Any, Any]) -> None:
         gateway, name = call.gateway, operation.name
         snapshot, cached = await submitting.submit(gateway, call.owner, name, body.content)
         call.release_body()
+        call.scope["job"] = snapshot.run.job
         snapshot = await job_views.after_waiting(call, snapshot, deadline(call))
-        job = await job_views.whole(gateway.queue, snapshot, cached)
+        job = await job_views.whole(call, snapshot, cached)
         headers = {"location": call.location(f"/v1/jobs/{snapshot.run.job}")}
         return Response(job, 200 if snapshot.record.ended else 202, headers, JSON)
 

@@ -1,8 +1,8 @@
 """Watching, listing and removing jobs."""
 
-import asyncio
 import re
 import time
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Annotated, Any
@@ -26,6 +26,7 @@ from genbound_service.routing import (
 )
 from genbound_workers import dispatch
 from genbound_workers.logs import log
+from genbound_workers.store import removal
 from genbound_workers.store.datasets import Datasets
 from genbound_workers.store.jobs import Snapshot
 from genbound_workers.store.records import ENDED_STATES, Record
@@ -52,6 +53,8 @@ _ID = Path(
 
 
 class JobsQuery(QueryModel):
+    """Which jobs to list."""
+
     state: State | None = None
     experiment: str | None = Field(None, pattern="^[a-z-]{1,100}$", examples=["sparse-encode"])
     limit: int = Field(50, ge=1, le=1000, description="The most jobs on a page.")
@@ -63,24 +66,28 @@ class JobsQuery(QueryModel):
 
 
 class PlotQuery(QueryModel):
+    """How to draw a job's plot."""
+
     format: plotting.PlotFormat = "svg"
 
 
 def deadline(call: Call) -> float:
-    """Several lines of a header are one list, in which the first `wait` counts (RFC 7240)."""
+    """The monotonic time until which the caller prefers to wait. The first `wait` counts."""
     wait = _WAIT.search(",".join(call.headers.getlist("prefer")))
     return time.monotonic() + min(float(wait[1]), _LONGEST_WAIT) if wait else 0.0
 
 
 async def _find(call: Call, id: Annotated[str, _ID]) -> Snapshot:
-    return await job_views.find(call, id)
+    job = await job_views.find(call, id)
+    call.scope["job"] = id
+    return job
 
 
 StoredJob = Annotated[Snapshot, Depends(_find)]
 
 
 async def _show(call: Call, job: Snapshot) -> Response:
-    return json_response(await job_views.whole(call.gateway.queue, job))
+    return json_response(await job_views.whole(call, job))
 
 
 @router.get("/v1/jobs/{id}", response_model=AnyJob, responses=_MISSING, openapi_extra=MAY_WAIT)
@@ -118,9 +125,14 @@ async def list_jobs(call: Call, query: Annotated[JobsQuery, Query()]) -> Respons
     snapshots = gateway.store.jobs(call.owner).newest_first(
         stored if query.state else ["queued", *ENDED_STATES], query.experiment, query.cursor or ""
     )
+
+    def next_briefs() -> list[Snapshot]:
+        batch = islice(snapshots, query.limit + 1)
+        return [replace(each, record=each.record.brief()) for each in batch]
+
     found: list[tuple[Snapshot, dict[str, Any]]] = []
     while len(found) <= query.limit:
-        if not (batch := await asyncio.to_thread(list, islice(snapshots, query.limit + 1))):
+        if not (batch := await call.in_thread(next_briefs)):
             break
         for each in batch:
             outline = await job_views.outline(gateway.queue, each)
@@ -130,27 +142,33 @@ async def list_jobs(call: Call, query: Annotated[JobsQuery, Query()]) -> Respons
     if len(found) > query.limit:
         last, _ = shown[-1]
         cursor = str(last.record.listing(last.run))
-    entries = await asyncio.to_thread(_list_entries, gateway.store.datasets(call.owner), shown)
+    entries = await call.in_thread(_list_entries, gateway.store.datasets(call.owner), shown)
     page = {"jobs": entries, "next_cursor": cursor}
     return json_response(orjson.dumps(page, option=orjson.OPT_UTC_Z))
+
+
+async def _cancel(call: Call, job: Snapshot) -> None:
+    async with call.gateway.threads.one(call.owner):
+        await dispatch.stop(call.gateway.store, call.gateway.queue, job.run, None)
 
 
 @router.post("/v1/jobs/{id}/cancel", response_model=AnyJob, responses=_MISSING)
 async def cancel_job(call: Call, job: StoredJob) -> Response:
     """Stop a job. One that has ended stays as it is."""
-    await dispatch.stop(call.gateway.store, call.gateway.queue, job.run, None)
+    await _cancel(call, job)
     return await _show(call, await _find(call, job.run.job))
 
 
 @router.delete("/v1/jobs/{id}", status_code=204, response_class=Response, responses=_MISSING)
 async def delete_job(call: Call, job: StoredJob) -> None:
     """Stop a job and forget it, with the arrays of its result."""
-    await dispatch.delete(call.gateway.store, call.gateway.queue, job.run)
+    await _cancel(call, job)
+    await call.in_thread(removal.delete_job, call.gateway.store, job.run)
     log("job deleted", job=job.run.job, owner=call.owner)
 
 
 async def _set_pin(call: Call, job: str, pinned: bool) -> Response:
-    await asyncio.to_thread(call.gateway.store.jobs(call.owner).pin, job, pinned)
+    await call.in_thread(call.gateway.store.jobs(call.owner).pin, job, pinned)
     return await _show(call, await _find(call, job))
 
 
@@ -182,6 +200,8 @@ async def get_plot(
     if plot not in record.plot_names:
         names = ", ".join(record.plot_names) or "none"
         raise NotFound(f"the job has no such plot; it has: {names}")
-    picture = await call.calculate(calculations.plot_answer, record.plots, plot, format)
+    picture = await call.calculate(
+        calculations.plot_answer, call.gateway.store, job.run, plot, format
+    )
     headers = download_headers(record.experiment, job.run.job[:8], plot, format=format, inline=True)
     return Response(picture, headers=headers, media_type=plotting.MEDIA_TYPES[format])

@@ -36,7 +36,7 @@ async def get_report(call: Call, job: StoredJob) -> Response:
     """Get a job's report: its verdict, tables, plots, assumptions, inputs and version."""
     if job.record.state != "succeeded":
         raise Conflict("only a job that has succeeded has a report; poll the job for its state")
-    page = await call.calculate(calculations.job_report, call.gateway.store, call.owner, job)
+    page = await call.calculate(calculations.job_report, call.gateway.store, job.run)
     return _html(page, job.record.experiment, job.run.job[:8])
 
 

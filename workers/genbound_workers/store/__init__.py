@@ -17,12 +17,14 @@ from genbound_workers.store.records import Run
 from genbound_workers.store.usage import Usage
 from genbound_workers.store.work import Work
 
-FORMAT = 2
+FORMAT = 3
 # They say when the indexes were last compared with the jobs, and are lost with them.
 CHECKED_MARKS = ("index/.checked", "unfinished/.checked")
 
 
 class Store:
+    """The way to all that is stored: each owner's jobs, data sets and count of bytes."""
+
     def __init__(self, settings: WorkerSettings, id: str = "") -> None:
         """`id` is given by a parent process, which has checked the store already."""
         self.settings = settings
@@ -60,8 +62,8 @@ class Store:
                 f'format.json is damaged; if this is a store, write {{"format": {FORMAT}, '
                 '"id": "<any word>"} to it'
             ) from None
-        if found == 1:
-            # Format 2 only adds: the first sweep, finding no marks, builds the new indexes.
+        if found in range(1, FORMAT):
+            # Each format only adds. The first sweep builds the indexes that format 1 lacks.
             with suppress(OSError):
                 self.blobs.put("format.json", [orjson.dumps(facts | {"format": FORMAT})])
         elif found != FORMAT:

@@ -10,12 +10,14 @@ Piece = bytes | memoryview
 
 
 class Entry(NamedTuple):
+    """A stored file's size in bytes, and the time of its last change."""
+
     size: int
     modified: float
 
 
 class Blobs(Protocol):
-    """Keys are paths, and trouble is an OSError.
+    """A place that keeps bytes under keys, which are paths. Any failure is an OSError.
 
     A write is atomic, and if `durable` it also survives a power cut.
     """
@@ -60,6 +62,7 @@ class Blobs(Protocol):
 
 
 def checksum(pieces: Iterable[Piece]) -> str:
+    """A fast hash that notices damage."""
     digest = xxh3_128()
     for piece in pieces:
         digest.update(piece)

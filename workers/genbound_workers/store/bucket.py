@@ -44,6 +44,8 @@ def _has_plain_endpoint() -> bool:
 
 
 class Bucket:
+    """`Blobs` as the objects below an S3 prefix. Local copies of arrays go in `scratch`."""
+
     remote = True
 
     def __init__(self, url: str, scratch: Path) -> None:

@@ -1,6 +1,7 @@
 """A store in a folder."""
 
 import errno
+import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -11,10 +12,20 @@ from pathlib import Path
 from genbound_workers.store.blobs import Entry, Piece
 
 
+def flush_to_disk(descriptor: int) -> None:
+    """Make what was written to an open file survive a power cut."""
+    # On macOS `fsync` stops at the drive's cache. Network volumes there refuse the full flush.
+    if full_flush := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, full_flush)
+            return
+    os.fsync(descriptor)
+
+
 def _flush(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush_to_disk(descriptor)
     finally:
         os.close(descriptor)
 
@@ -37,6 +48,8 @@ def _flush_with_parents(folder: str) -> None:
 
 
 class Folder:
+    """`Blobs` as the files below a folder. They are written in `scratch`, then moved in."""
+
     remote = False
 
     def __init__(self, root: Path, scratch: Path) -> None:
@@ -98,7 +111,7 @@ class Folder:
                 file.writelines(pieces)
                 if durable and file.tell():
                     file.flush()
-                    os.fsync(file.fileno())
+                    flush_to_disk(file.fileno())
             self._publish(draft, path, publish, durable)
         finally:
             with suppress(FileNotFoundError):

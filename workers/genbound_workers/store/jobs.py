@@ -1,10 +1,8 @@
 """The life of a job: accepted, ended once, perhaps restarted, pinned or deleted."""
 
-import random
-import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,11 +11,12 @@ from genbound.operations.catalogue import find_experiment
 from genbound_workers.logs import is_disk_full
 from genbound_workers.store.blobs import Blobs, Entry
 from genbound_workers.store.index import Index
+from genbound_workers.store.locks import locked
 from genbound_workers.store.records import Listing, Record, Run
 from genbound_workers.store.work import Work
 
-# An older lock was left by a process that died.
-_LOCK_SECONDS = 30
+# A larger record is kept in memory only while it is being sent.
+LARGE_RECORD_BYTES = 2**16
 
 
 def _makes_models(experiment: str) -> bool:
@@ -35,6 +34,15 @@ class Snapshot:
     run: Run
     record: Record
     files: dict[str, Entry]
+    # Whether the record is only the brief form of the stored one.
+    is_brief: bool = False
+
+    def without_bulk(self) -> "Snapshot":
+        """Itself, or its brief form if the record is large."""
+        record = self.record
+        if len(record.request) + len(record.answer) + len(record.plots) <= LARGE_RECORD_BYTES:
+            return self
+        return replace(self, record=record.brief(), is_brief=True)
 
     @property
     def pinned(self) -> bool:
@@ -82,6 +90,7 @@ class Snapshot:
 
 
 def latest_generation(files: Iterable[str]) -> int:
+    """The number of a job's latest run, from the names in its folder; 0 if it has none."""
     runs = (name for name in files if name.endswith((".accepted", ".outcome")))
     return max((int(name.partition(".")[0] or 0) for name in runs), default=0)
 
@@ -110,6 +119,17 @@ class Jobs:
         snapshot = self.latest(job, self._blobs.files(self.folder(job)))
         return None if snapshot is None or snapshot.expired else snapshot
 
+    def get_brief(self, job: str) -> Snapshot | None:
+        """As `get`, but a large result is not read: its stored summary is."""
+        files = self._blobs.files(self.folder(job))
+        run, snapshot = Run(self.owner, job, latest_generation(files)), None
+        outcome = files.get(f"{run.generation}.outcome")
+        is_large = outcome and outcome.size > LARGE_RECORD_BYTES
+        if is_large and (brief := Record.decode(self._blobs.get(self._key(run, "brief")) or b"")):
+            snapshot = Snapshot(run, brief, files, is_brief=True)
+        snapshot = snapshot or self._read(run, files)
+        return None if snapshot is None or snapshot.expired else snapshot.without_bulk()
+
     def get_run(self, run: Run) -> Snapshot | None:
         return self._read(run, self._blobs.files(self.folder(run.job)))
 
@@ -136,29 +156,9 @@ class Jobs:
         error = Damaged("this job's stored record is damaged; submit the request again")
         return self._ended_at(run, entry).failing(error)
 
-    @contextmanager
-    def locked(self, job: str) -> Iterator[dict[str, Entry]]:
-        """Keeps restarting, pinning and removing a job apart, and gives its folder's files.
-
-        Each contender leaves a mark and then looks for others, so of two, at least one gives way.
-        """
-        folder = self.folder(job)
-        while True:
-            ours = f"lock.{time.time():.0f}.{secrets.token_hex(8)}"
-            self._blobs.mark(f"{folder}/{ours}")
-            try:
-                others = {n for n in self._blobs.files(folder) if n.startswith("lock.")} - {ours}
-                oldest = time.time() - _LOCK_SECONDS
-                if all(int(name.split(".")[1]) < oldest for name in others):
-                    for name in others:
-                        self._blobs.delete(f"{folder}/{name}")
-                    # The first listing may have missed the last writes of a holder that just left.
-                    files = self._blobs.files(folder)
-                    yield {n: entry for n, entry in files.items() if not n.startswith("lock.")}
-                    return
-            finally:
-                self._blobs.delete(f"{folder}/{ours}")
-            time.sleep(random.uniform(0, 0.3 if self._blobs.remote else 0.02))
+    def locked(self, job: str) -> AbstractContextManager[dict[str, Entry]]:
+        """Keeps restarting, pinning and removing a job apart, and gives its folder's files."""
+        return locked(self._blobs, self.folder(job))
 
     def accept(self, job: str, save_request: Callable[[], Record]) -> tuple[Snapshot, bool]:
         """Start a run, or join one that another caller has just started. Says if it is new."""
@@ -197,11 +197,13 @@ class Jobs:
         """Compete for the run's one outcome. None if something else ended it first."""
         now = time.time()
         record = replace(record, finished=now, expires=None if keep else now + self._result_seconds)
-        if not self._blobs.create(self._key(run, "outcome"), record.encode()):
+        if not self._blobs.create(self._key(run, "outcome"), content := record.encode()):
             return None
         # The outcome stands whatever happens here, and recovery finishes what is left undone.
         with suppress(OSError):
             self.settle(run, record)
+            if len(content) > LARGE_RECORD_BYTES:
+                self._blobs.put(self._key(run, "brief"), [record.brief().encode()], durable=False)
         return record
 
     def stop(self, run: Run, error: GenboundError | None) -> Record | None:
@@ -244,7 +246,7 @@ class Jobs:
         """Under the lock. The outcome becomes an empty file, which no late worker can replace."""
         run, record = snapshot.run, snapshot.record
         outcome = f"{run.generation}.outcome"
-        marks = (".accepted", ".outcome", ".cancelled", "pinned")
+        marks = (".accepted", ".outcome", ".brief", ".cancelled", "pinned")
         others = [name for name in snapshot.files if name.endswith(marks) and name != outcome]
         if outcome not in snapshot.files:
             self._blobs.put(self._key(run, "outcome"))
@@ -284,14 +286,15 @@ class Jobs:
         return {name: each.run.job for each in unfinished for name in each.record.inputs}
 
     def pinned_inputs(self) -> set[str]:
-        snapshots = map(self.get, self.index.pinned())
+        snapshots = map(self.get_brief, self.index.pinned())
         return {name for each in snapshots if each and each.pinned for name in each.record.inputs}
 
     def newest_first(
         self, states: list[str], experiment: str | None, after: str
     ) -> Iterator[Snapshot]:
+        """The jobs in these states, without their large results."""
         for listing in self.index.newest_first(states, after, experiment):
-            snapshot = self.get(listing.job)
+            snapshot = self.get_brief(listing.job)
             current = snapshot and snapshot.record.listing(snapshot.run) == listing
             if snapshot and current and snapshot.record.state in states:
                 yield snapshot

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import orjson
 
 from genbound.errors import GenboundError
+from genbound_workers.logs import Origin
 from genbound_workers.store.blobs import seal, unseal
 
 ENDED_STATES = ("succeeded", "failed", "cancelled")
@@ -79,6 +80,9 @@ class Record:
     # The limits of the gateway that accepted the run, which its workers enforce.
     max_core_seconds: float | None = None
     max_storage_bytes: int | None = None
+    # The `Origin` of the submit that started the run.
+    request_id: str | None = None
+    trace: dict[str, str] | None = None
     state: str = "queued"
     finished: float | None = None
     expires: float | None = None
@@ -94,6 +98,17 @@ class Record:
     def ended(self) -> bool:
         return self.state in ENDED_STATES
 
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.request_id, self.trace)
+
+    def brief(self) -> Self:
+        """The record without its request and plots, and with only the summary of its result."""
+        answer = self.answer
+        if self.state == "succeeded":
+            answer = orjson.dumps({"summary": orjson.loads(answer).get("summary")})
+        return replace(self, request=b"{}", answer=answer, plots=b"{}")
+
     def listing(self, run: Run) -> Listing:
         return Listing(self.created_microseconds, run.job, run.generation, self.experiment)
 
@@ -102,7 +117,8 @@ class Record:
         return [Step(run, number) for number in range(self.shards) or [LAST_STEP]]
 
     def failing(self, error: GenboundError) -> Self:
-        return replace(self, state="failed", answer=error.problem.model_dump_json().encode())
+        problem = error.problem.model_copy(update={"request_id": self.request_id})
+        return replace(self, state="failed", answer=problem.model_dump_json().encode())
 
     def encode(self) -> bytes:
         facts = {name: value for name, value in vars(self).items() if not isinstance(value, bytes)}
@@ -110,7 +126,7 @@ class Record:
 
     @classmethod
     def decode(cls, content: bytes) -> Self | None:
-        """None if it is damaged."""
+        """The record that `encode` wrote, or None if it is damaged."""
         lines = unseal(content)
         if lines is None:
             return None
@@ -124,8 +140,10 @@ class Ended(NamedTuple):
     experiment: str
     state: str
     seconds: float
+    # Known only to the process that ended the run.
+    origin: Origin = Origin()
 
     @classmethod
     def of(cls, run: Run, record: Record) -> Self:
         seconds = (record.finished or 0) - record.created_microseconds / 1e6
-        return cls(run, record.experiment, record.state, max(seconds, 0))
+        return cls(run, record.experiment, record.state, max(seconds, 0), record.origin)

@@ -27,6 +27,7 @@ _REVIEWS_AT_ONCE = 1000
 
 
 def delete_dataset(store: Store, owner: str, dataset: str) -> None:
+    """Delete a data set, unless an unfinished job needs it."""
     if dataset == DIGITS:
         raise Conflict(f"`{DIGITS}` is built in and cannot be deleted")
     if job := store.jobs(owner).needed_datasets().get(dataset):
@@ -38,7 +39,10 @@ def delete_dataset(store: Store, owner: str, dataset: str) -> None:
 
 
 def delete_job(store: Store, run: Run) -> None:
-    """Unless the job was submitted again since. Arrays that an unfinished job reads go later."""
+    """Delete a job, unless it was submitted again since this run.
+
+    Those of its arrays that an unfinished job reads are left to a later sweep.
+    """
     jobs = store.jobs(run.owner)
     needed = jobs.needed_datasets() if _arrays(store.blobs.files(jobs.folder(run.job))) else {}
     with jobs.locked(run.job) as files:
@@ -52,6 +56,9 @@ def delete_job(store: Store, run: Run) -> None:
         # The run's own inputs are needed no longer.
         others = {dataset for dataset, reader in needed.items() if reader != run.job}
         _delete_arrays(store, run.owner, _arrays(files) - others)
+    if snapshot.record.shards:
+        # The shards that jobs share are only a cache, and nothing else would free their room.
+        store.blobs.delete_folder(f"owners/{run.owner}/shared")
 
 
 def delete_new_arrays(store: Store, before: Snapshot) -> None:

@@ -14,13 +14,14 @@ _CHECKSUM_LENGTH = 32
 
 
 def encode_part(part: Part) -> bytes:
+    """A shard's arrays as an npz file below its checksum."""
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **part)
     return checksum([archive.getbuffer()]).encode() + archive.getbuffer()
 
 
 def decode_part(content: bytes) -> Part | None:
-    """None if it is damaged."""
+    """The arrays that `encode_part` wrote, or None if they are damaged."""
     archive = content[_CHECKSUM_LENGTH:]
     if checksum([archive]).encode() != content[:_CHECKSUM_LENGTH]:
         return None
@@ -39,6 +40,8 @@ class Tries:
 
 
 class Work:
+    """The folder of one unfinished run. It is removed when the run ends."""
+
     def __init__(self, blobs: Blobs, run: Run) -> None:
         self._blobs = blobs
         self._folder = f"work/{run}"
