@@ -87,7 +87,7 @@ class Choice:
         if len(names := self.offered(aside)) > 1:
             message = f"could mean several columns; give `column`, one of {listed(names)}"
             raise InvalidInput(self.field, message, code="ambiguous")
-        return names[0]
+        return self.frame.unnamed(names[0], self.field)
 
     def column(self, kind: type[Kind], name: str) -> Kind:
         """One column, checked to be of this kind."""

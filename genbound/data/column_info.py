@@ -26,6 +26,7 @@ class ColumnInfo(Model):
     )
     missing: int = Field(0, description="How many of its cells have no value.")
     first_missing: int | None = Field(None, description="The row of the first, counted from 1.")
+    missing_as: str | None = Field(None, description="A word, such as NA, read as a missing cell.")
     first_infinite: int | None = Field(None, description="The row of its first infinity.")
     width: int | None = Field(
         None, description="The length of a `list`, if every row holds equally many numbers."

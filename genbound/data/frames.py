@@ -106,7 +106,8 @@ class Frame:
         digest = hashlib.sha256(repr((self.rows, self.named, known)).encode())
         hashed = {name for names in known for name in names}
         for name, info in self.columns.items():
-            uses = (info.is_index, not info.like_id, not info.not_labels, info.role)
+            doubts = (not info.like_id, not info.not_labels, info.name_in_doubt)
+            uses = (info.is_index, *doubts, info.role)
             digest.update(repr((name, info.type, info.width, uses)).encode())
             for part in () if name in hashed else _hashed_parts(self.load(name), info):
                 digest.update(part)
@@ -148,7 +149,7 @@ class Frame:
         if name is None and re.fullmatch(r"-?[0-9]{1,9}", str(word)):
             name = self.lookup(int(word))
         if name is not None:
-            return name
+            return name if folded(name) == folded(str(word)) else self.unnamed(name, field)
         copies = [each for number in (1, 2) if (each := self.lookup(f"{word}#{number}"))]
         if self.files and len(copies) == 2:
             choices = " or ".join(f"{quoted(each)} from {self.files[each]}" for each in copies)
@@ -156,6 +157,17 @@ class Frame:
             raise InvalidInput(field, message, code="ambiguous")
         message = f"there is no column {quoted(str(word))}; give one of {listed(self.columns)}"
         raise InvalidInput(field, message, code="unknown_name")
+
+    def unnamed(self, name: str, field: str) -> str:
+        """A column that a request did not call by its name, if that name is surely no sample."""
+        if self.columns[name].name_in_doubt:
+            raise InvalidInput(
+                field,
+                f"{quoted(name)} in the file's first row may be a column's name or a sample; name "
+                "the column, or read the file with `header=true` or `header=false`",
+                code="ambiguous",
+            )
+        return name
 
     def faults(
         self, name: str, *, text: bool = False, infinite: bool = False, gaps: bool = False
@@ -165,6 +177,8 @@ class Frame:
         causes = [info.not_labels if text else info.not_numbers]
         if info.missing and not gaps:
             count = "a missing value" if info.missing == 1 else f"{info.missing:,} missing values"
+            if info.missing_as:
+                count += f" (written {quoted(info.missing_as)}; `na=text` reads that as a word)"
             causes.append(f"has {count}, first in row {info.first_missing}")
         if info.first_infinite and not infinite:
             causes.append(f"is not finite in row {info.first_infinite}")

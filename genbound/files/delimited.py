@@ -19,7 +19,7 @@ from genbound.data.reading import Reading
 from genbound.errors import InvalidInput
 from genbound.files.columns import table_upload
 from genbound.files.header import Header, find_header
-from genbound.files.notation import MISSING, Notation, choose_delimiter, choose_notation
+from genbound.files.notation import MISSING, Notation, choose_delimiter, choose_notation, gap_word
 from genbound.files.source import Source
 from genbound.files.text import Block, Row, Text, single_spaced
 from genbound.files.totals import refuse_totals
@@ -62,8 +62,10 @@ def read_delimited(source: Source, options: ReadOptions, limits: ReadLimits) -> 
         skip_footer=options.skip_footer or 0,
         notes=notes[-20:],
     )
-    doubt = {"name_in_doubt": header.in_doubt}
+    doubt: dict[str, Any] = {"name_in_doubt": header.in_doubt}
     known = {place: doubt | notation.misread(texts[place], row_number) for place in words}
+    for place in (place for place, cells in words.items() if cells.null_count):
+        known[place]["missing_as"] = gap_word(texts[place].dictionary, words[place].dictionary)
     index = _index_columns(header.names or [], columns)
     upload = table_upload(reading, header.names, columns, options, index, row_number, known)
     if options.skip_footer is None:

@@ -57,6 +57,8 @@ def find_header(head: Block, delimiter: str, options: ReadOptions) -> Header:
     names = _names(rows[start], sample, head) if has_header else None
     width = len(names) if names else _width(sample)
     in_doubt = has_header and not options.header and _may_be_a_sample(rows[start], sample, options)
+    if in_doubt and options.label and not options.unlabelled:
+        raise _in_doubt(rows[start], "may be the names of the columns")
     return Header(names, width, sample, rows[:start], rows[start].line, in_doubt)
 
 

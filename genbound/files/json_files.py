@@ -17,6 +17,8 @@ from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
 # About what a value takes as a Python object.
 _OBJECT_BYTES = 32
+# Longer lists of records are transcripts and the like, and would make thousands of columns.
+_MAX_ENTRIES = 10
 _INDEX = "__index_level_0__"
 
 
@@ -55,13 +57,22 @@ def records_upload(table: RecordTable, options: ReadOptions, limits: ReadLimits)
 def _fields(records: list[Record], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
     for key in dict.fromkeys(key for record in records for key in record):
         values = [record.get(key) for record in records]
-        if dict in set(map(type, values)):
+        if list in (kinds := set(map(type, values))):
+            kinds = set(map(type, values := list(map(_by_position, values))))
+        if dict in kinds:
             nested = [value if isinstance(value, dict) else {} for value in values]
             yield from _fields(nested, f"{prefix}{key}.")
             values = [None if isinstance(value, dict) else value for value in values]
             if values.count(None) == len(values):
                 continue
         yield prefix + key, values
+
+
+def _by_position(value: Any) -> Any:
+    """A list of records as one record, so that `choices.0.text` is a path."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return {str(place): entry for place, entry in enumerate(value[:_MAX_ENTRIES])}
+    return value
 
 
 def _records(content: Record, orient: str | None, limits: ReadLimits) -> list[Any]:

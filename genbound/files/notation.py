@@ -54,6 +54,13 @@ def number_like(cell: str) -> bool:
     return bool(_NUMBER_LIKE.fullmatch(cell))
 
 
+def gap_word(written: Any, kept: Any) -> str | None:
+    """A word such as NA that a column of text has in the file, and that was read as missing."""
+    gaps = pa.array(sorted(_GAPS - {""}))
+    lost = gaps.filter(pc.and_not(pc.is_in(gaps, written), pc.is_in(gaps, kept)))
+    return next(iter(lost.to_pylist()), None)
+
+
 @dataclass(frozen=True)
 class Notation:
     """The marks within a file's numbers, and whether words such as `NA` are missing cells."""

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import genbound
 from genbound.files import delimited
 from tests.files.samples import (
     BODY,
@@ -454,6 +455,26 @@ def test_words_above_words_are_in_doubt_unless_something_shows_a_header(
 ):
     read = upload(first + "\n" + "cat,cat\ndog,dog\n" * 200, **options)
     assert [info.name_in_doubt for info in read.columns] == [in_doubt] * 2
+
+
+def test_a_first_row_that_is_the_only_error_is_never_lost(upload):
+    content = "fox,owl\n" + "cat,cat\ndog,dog\n" * 50
+    columns = {"label": "0", "prediction": "1", "claims": ["error <= 0.5"]}
+    with refused("ambiguous", "label", "fox", "header=false"):
+        genbound.evaluate(upload(content), **columns)
+    with refused("ambiguous", "header"):
+        upload(content, label=0)
+    with refused("ambiguous", "predictions", "fox"):
+        alone = upload("fox\n" + "cat\ndog\n" * 50)
+        genbound.certify(predictions={"dataset": alone}, labels=["cat", "dog"] * 50)
+    [claim] = genbound.evaluate(upload(content, header=False), **columns).claims
+    assert claim.estimate == pytest.approx(1 / 101)
+
+
+def test_a_word_that_was_read_as_missing_is_named_with_its_option(upload):
+    content = "label,guess,region\n" + "a,a,NA\nb,a,Asia\n" * 20
+    with refused("missing_values", "group", "'NA'", "na=text"):
+        genbound.evaluate(upload(content), label="label", prediction="guess", group="region")
 
 
 @pytest.mark.slow

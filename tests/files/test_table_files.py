@@ -283,3 +283,10 @@ def test_objects_within_an_object_are_never_transposed(upload, orient):
     assert columns_of(upload(frame.to_json(orient=orient), orient=orient)) == expected
     mixed = frame.assign(k="cat").to_json(orient=orient)
     assert columns_of(upload(mixed)) == expected | {"k": ["cat"] * 3}
+
+
+def test_a_list_of_records_is_reached_by_position(upload):
+    lines = [{"choices": [{"message": {"text": "a"}}, {"n": 2}]}, {"choices": [{"n": 1}]}]
+    table = columns_of(upload("\n".join(map(json.dumps, lines))))
+    assert table["choices.0.message.text"] == ["a", None]
+    assert (table["choices.0.n"], table["choices.1.n"]) == ([None, 1], [2, None])
