@@ -3,11 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from genbound.errors import InvalidInput
 from genbound.evaluation.evaluate.metrics import (
+    FP,
     METRICS,
     NAMES,
+    TP,
     Evidence,
+    Metric,
     class_shares,
     classes_are_disjoint,
     rarest_classes,
@@ -16,15 +21,20 @@ from genbound.evaluation.evaluate.quantities import Quantity, fits_task, is_of_o
 from genbound.evaluation.evaluate.reading import ScoredTable
 from genbound.evaluation.evaluate.request import MAX_CLASSES
 from genbound.evaluation.evaluate.result import MetricInterval
-from genbound.evaluation.evaluate.rows import Key
+from genbound.evaluation.evaluate.rows import Key, Rows
 from genbound.evaluation.evaluate.verdicts import interval
 from genbound.evaluation.measures import Measure
 from genbound.operations.operation import Progress
 
 # Single classes are left out where they would make the table too long or too slow.
 _MAX_CLASS_CELLS, _MAX_CLUSTERED_PASSES = 2000, 2e8
-# What the means over many classes get of δ, for limits that are narrower than the classes' own.
-_SHARE_OF_MEANS = 0.1
+# A mean over this many classes has its own limits, for this share of its metric's δ. Over fewer,
+# the average of the classes' limits is as narrow, and costs nothing.
+_MIN_POOLED_CLASSES, _SHARE_OF_MEAN = 5, 0.08
+
+
+def _is_by_class(metric: Metric, rows: Rows) -> bool:
+    return metric.averages is not None or is_of_one_class(metric, rows)
 
 
 class IntervalTable:
@@ -49,11 +59,8 @@ class IntervalTable:
         passes = 0 if self.rows.clusters is None and request.baseline is None else count
         self.has_classes = count <= MAX_CLASSES and passes * self.rows.size <= _MAX_CLUSTERED_PASSES
         self.has_classes_in_groups = self.has_classes and count * groups <= _MAX_CLASS_CELLS
-        self._pools_classes = count > 2 and self.has_classes and classes_are_disjoint(self.rows)
-        own = [metric.follows or name for name, metric in self.metrics.items()]
-        self._means = {name for name in own if METRICS[name].averages}
-        self._kinds = set(own) - self._means
-        self._delta = request.delta / request.candidates / (4 if groups else 2)
+        kinds = {metric.averages or metric.follows or name for name, metric in self.metrics.items()}
+        self._delta = request.delta / request.candidates / (4 if groups else 2) / len(kinds)
         # The metrics that are left out, by the reason.
         self.left_out: dict[str, list[str]] = {}
         self.measures: dict[Quantity, Measure] = {}
@@ -65,9 +72,7 @@ class IntervalTable:
         groups = range(self.rows.scope.group_count)
         for key, delta in overall.items() if groups else ():
             metric = METRICS[key.metric]
-            if self.has_classes_in_groups or not (
-                metric.averages or is_of_one_class(metric, self.rows)
-            ):
+            if self.has_classes_in_groups or not _is_by_class(metric, self.rows):
                 across = [Quantity(key, None, "worst"), Quantity(key, None, "gap")]
                 self._add([*across, *(Quantity(key, each) for each in groups)], delta / len(groups))
 
@@ -87,38 +92,52 @@ class IntervalTable:
         return True
 
     def _keys(self) -> Iterator[tuple[Key, float]]:
-        request, scope = self.table.request, self.rows.scope
-        for_means = _SHARE_OF_MEANS if self._pools_classes and self._means else 0
-        delta = self._delta * (1 - for_means) / len(self._kinds)
+        request, delta = self.table.request, self._delta
         listed: dict[str, list[Any]] = {
             "quantile": request.quantiles,
-            "k": [c.k for c in request.claims if c.k],
+            "k": [claim.k for claim in request.claims if claim.k],
         }
         for name, metric in self.metrics.items():
             if metric.detail in listed:
                 details = sorted(set(listed[metric.detail]))
                 yield from ((Key(name, each), delta / len(details)) for each in details)
-            elif not (metric.averages or is_of_one_class(metric, self.rows)):
+            elif not _is_by_class(metric, self.rows):
                 yield Key(name), delta
-            elif not self.has_classes:
-                continue
-            elif for_means and (metric.follows or name) in self._means:
-                yield Key(name), self._delta * for_means / len(self._means)
-            elif metric.averages:
-                yield Key(name, from_classes=True), delta
-            else:
-                # A class that is listed only because it was predicted biases the other metrics.
-                places = range(scope.class_count)
-                if not metric.of_predicted_classes:
-                    places = scope.labelled_classes
-                yield from ((Key(name, p), delta / class_shares(self.rows, name)) for p in places)
+            elif self.has_classes:
+                yield from self._keys_by_class(name, metric)
+
+    def _keys_by_class(self, name: str, metric: Metric) -> Iterator[tuple[Key, float]]:
+        scope, kind = self.rows.scope, metric.averages or metric.follows or name
+        is_pooled = self._pools(kind)
+        # F1's limits are not conditioned on its number of classes, so that must not set their δ.
+        rest = self._delta * (1 - _SHARE_OF_MEAN if is_pooled or kind == "f1" else 1)
+        if metric.averages and is_pooled:
+            yield Key(name), self._delta * _SHARE_OF_MEAN
+        elif metric.averages:
+            yield Key(name, from_classes=True), rest
+        else:
+            # A class that is listed only because it was predicted biases the other metrics.
+            is_wide = metric.of_predicted_classes
+            places = range(scope.class_count) if is_wide else scope.labelled_classes
+            yield from ((Key(name, each), rest / class_shares(self.rows, name)) for each in places)
+
+    def _pools(self, kind: str) -> bool:
+        """Whether a metric's mean over classes has limits of its own.
+
+        It counts the classes only in what those limits are conditioned on.
+        """
+        if kind not in ("precision", "recall", "f1") or not classes_are_disjoint(self.rows):
+            return False
+        predicted = np.count_nonzero(self.rows.cell_counts[:, [FP, TP]].sum(axis=1))
+        count = predicted if kind == "precision" else len(self.rows.scope.labelled_classes)
+        return bool(count >= _MIN_POOLED_CLASSES)
 
     def evidence(self) -> Evidence:
         """How the rows fared: overall, and in the rarest classes."""
         for quantity in self.measures:
             is_overall = quantity.group is None and quantity.across is None
             metric = quantity.metric
-            if is_overall and not (metric.averages or is_of_one_class(metric, self.rows)):
+            if is_overall and not _is_by_class(metric, self.rows):
                 yield from quantity.evidence(self.rows) if quantity.key.metric != "error" else ()
         if self.rows.predictions is not None and self.has_classes:
             for place in rarest_classes(self.rows):

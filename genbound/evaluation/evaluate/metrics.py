@@ -22,7 +22,7 @@ Evidence: TypeAlias = Iterator[tuple[NDArray[Any], Mask | None]]
 # So many of the rarest classes, or the smallest groups, are searched on their own.
 MAX_SEARCHED = 12
 # The cells of a class's confusion matrix, as `Rows.cells` numbers them.
-_TN, _FP, _FN, _TP = range(4)
+TN, FP, FN, TP = range(4)
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ def _share(
 ) -> Metric:
     """The share of a class's `eligible` cells that its `counted` cells hold."""
     # Sampling by class changes a share only if it mixes the class's rows with the others.
-    mixes_classes = min(eligible) < _FN <= max(eligible)
+    mixes_classes = min(eligible) < FN <= max(eligible)
 
     def masks(rows: Rows, key: Key) -> tuple[Mask, Mask]:
         cells = rows.cells(key.detail)
@@ -251,7 +251,7 @@ def _class_mean(
 
 def rarest_classes(rows: Rows) -> list[int]:
     """Repeats within a rare class vanish among all rows, so these are searched on their own."""
-    sizes = rows.cell_counts[rows.scope.labelled_classes][:, [_FN, _TP]].sum(axis=1)
+    sizes = rows.cell_counts[rows.scope.labelled_classes][:, [FN, TP]].sum(axis=1)
     return [int(place) for place in np.argsort(sizes, kind="stable")[:MAX_SEARCHED]]
 
 
@@ -301,6 +301,7 @@ def _pass_at(rows: Rows, key: Key) -> Measure:
         raise InvalidInput(
             "judge", "cannot stand in for the tries of `pass_at`", code="unsupported"
         )
+    rows.refuse_mean_for_each_row("`pass_at`")
     questions = rows["questions"]
     chances = measures.pass_at(key.detail, rows["grades"] == 1, questions)
     assert isinstance(chances, measures.Mean)
@@ -311,9 +312,9 @@ def _pass_at(rows: Rows, key: Key) -> Measure:
 
 _GRADED = ("prediction|grade",)
 _ACCURACY = _mean("accuracy", _GRADED, _right, task="classification")
-_RECALL = _share("recall", "recall", [_TP], [_TP, _FN])
+_RECALL = _share("recall", "recall", [TP], [TP, FN])
 _FALSE_POSITIVE_RATE = _share(
-    "false_positive_rate", "false-positive rate", [_FP], [_FP, _TN], higher_is_better=False
+    "false_positive_rate", "false-positive rate", [FP], [FP, TN], higher_is_better=False
 )
 _MEAN_RECALL = _class_mean("mean recall", "recall", _mean_of_shares)
 _OF_ERRORS: dict[str, Any] = {"task": "regression", "higher_is_better": False}
@@ -322,9 +323,9 @@ _CLASS_GAIN: dict[str, Any] = {"task": "classification", "unit": "gain"}
 METRICS: dict[str, Metric] = {
     "accuracy": _ACCURACY,
     "error": _complement("error rate", "accuracy", _ACCURACY),
-    "precision": _share("precision", "precision", [_TP], [_TP, _FP], of_predicted_classes=True),
+    "precision": _share("precision", "precision", [TP], [TP, FP], of_predicted_classes=True),
     "recall": _RECALL,
-    "f1": _share("f1", "F1", [_TP], [_TP, _FP, _FN], measures.F1, of_predicted_classes=True),
+    "f1": _share("f1", "F1", [TP], [TP, FP, FN], measures.F1, of_predicted_classes=True),
     "false_positive_rate": _FALSE_POSITIVE_RATE,
     "sensitivity": replace(_RECALL, words="sensitivity", follows="recall", always_listed=False),
     "specificity": _complement(
@@ -333,9 +334,9 @@ METRICS: dict[str, Metric] = {
     "false_negative_rate": _complement(
         "false-negative rate", "recall", _RECALL, always_listed=False
     ),
-    "npv": _share("npv", "negative predictive value", [_TN], [_TN, _FN], always_listed=False),
+    "npv": _share("npv", "negative predictive value", [TN], [TN, FN], always_listed=False),
     "selection_rate": _share(
-        "selection_rate", "selection rate", [_TP, _FP], [_TP, _FP, _FN, _TN], always_listed=False
+        "selection_rate", "selection rate", [TP, FP], [TP, FP, FN, TN], always_listed=False
     ),
     "macro_precision": _class_mean("mean precision", "precision", _mean_of_shares),
     "macro_recall": _MEAN_RECALL,

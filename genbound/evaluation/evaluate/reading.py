@@ -79,7 +79,7 @@ def _with_roles_of_log(request: EvaluateRequest) -> EvaluateRequest:
             )
     for name in request.columns_with_role("item") if request.cluster is None else ():
         items, codes = request.columns().categories_of_column(name)
-        if len(items) < len(codes):
+        if len(items) < len(codes) or any(claim.k for claim in request.claims):
             return request.model_copy(update={"cluster": name, "per": request.per or "cluster"})
     return request
 

@@ -217,7 +217,12 @@ _NEEDS = [
     ("baseline_judge", "judge"),
     ("baseline_judge", "baseline"),
 ]
-_CONFLICTS = [("threshold", "prediction"), ("grade", "prediction"), ("grade", "threshold")]
+_CONFLICTS = [
+    ("threshold", "prediction"),
+    ("grade", "prediction"),
+    ("grade", "threshold"),
+    ("grade", "prevalence"),
+]
 
 
 def check(request: EvaluateRequest) -> None:
@@ -281,7 +286,7 @@ def cost(request: EvaluateRequest) -> Cost:
     """
     columns, rows = request.with_grade_of_log().columns(), request.table.rows
     widths = (info.width or 1 for info in request.table.columns.values())
-    row_bytes = 28 * len(columns.names) + 20 * sum(widths)
+    row_bytes = 24 * len(columns.names) + 20 * sum(widths)
     slices = 1 if request.group is None else 2
     each = (1e-6 if request.cluster is None else 4e-6) * slices + 5e-8 * len(request.claims)
     return Cost(0.5 * slices**2 + rows * each, 2e7 + rows * row_bytes)

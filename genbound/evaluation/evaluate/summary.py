@@ -26,7 +26,7 @@ def describe(
     """The summary. `doubt` is why the table's intervals are not certified, if they are not."""
     lines = [
         *_describe_gate(table, claims),
-        *_describe_metrics(table, metrics, is_brief=bool(claims)),
+        *_describe_metrics(table, metrics, claims),
         *_describe_baseline(table),
         *_constant_rivals(table, metrics),
     ]
@@ -133,7 +133,7 @@ def _overall(metrics: list[MetricInterval]) -> dict[str, MetricInterval]:
 
 
 def _describe_metrics(
-    table: ScoredTable, metrics: list[MetricInterval], *, is_brief: bool
+    table: ScoredTable, metrics: list[MetricInterval], claims: list[ClaimAnswer]
 ) -> Iterator[str]:
     found, rows = _overall(metrics), table.rows
     gains = [name for name in found if name in METRICS and METRICS[name].unit == "gain"]
@@ -149,13 +149,19 @@ def _describe_metrics(
     if rows.scope.prevalence is not None:
         ends = (f"{end:g}" for end in sorted({*rows.scope.prevalence}))
         units += f", at a prevalence of {' to '.join(ends)}"
-    figures = [f"{r.caption}{_for_each(table)} is {r.estimate:.4g}, {_span(r)}" for r in shown]
-    yield f"On {units}: {'; '.join(figures) or 'see the table for each class'}."
+    # A claim has its own, narrower limit, and a second one beside it would only confuse.
+    claimed = {claim.caption for claim in claims}
+    figures = [
+        f"{row.caption}{_for_each(table)} is {row.estimate:.4g}, {_span(row)}"
+        for row in shown
+        if row.caption not in claimed
+    ]
+    yield f"On {units}: {'; '.join(figures)}." if figures else f"Scored {units}."
     if shown and rows.clusters is not None and not rows.largest_cluster and rows.judge is None:
         pooled = measure_of(rows.clustered(None), Key(shown[0].metric, shown[0].quantile)).estimate
         if f"{pooled:.4g}" != f"{shown[0].estimate:.4g}":
             yield f"If each row counts once instead, {shown[0].caption} measures {pooled:.4g}."
-    if is_brief:
+    if claims:
         return
     recalls = [row for row in metrics if (row.metric, row.group) == ("recall", None) and row.n]
     if recalls:
