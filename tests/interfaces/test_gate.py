@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from scipy.stats import beta
 
 from genbound_service.cli import main
 from tests.cluster import COMMAND, clean_environment
+from tests.files.logs import inspect_log
 from tests.pages import Page
 
 EVALUATE = "evaluate test.csv --label truth --prediction guess"
@@ -133,3 +135,30 @@ def test_a_closed_pipe_costs_neither_the_report_nor_the_exit_code(genbound):
         process.stdout.close()
     assert process.returncode == 4
     assert "Not passed" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_a_shut_gate_still_writes_junit_and_markdown(genbound):
+    claims = "--require 'error <= 0.02' --require 'error <= 0.0001'"
+    genbound(f"{EVALUATE} {claims} --junit gate.xml --markdown gate.md", 4)
+    cases = ElementTree.parse("gate.xml").findall(".//testcase")
+    assert [case.find("failure") is None for case in cases] == [True, False]
+    assert Path("gate.md").read_text(encoding="utf-8").startswith("**Not passed")
+    assert "own name" in genbound(f"{EVALUATE} --junit test.csv --force", 2)
+
+
+def test_a_log_is_gated_with_no_other_option(genbound):
+    Path("log.json").write_text(json.dumps(inspect_log([["C", "C"]] * 95 + [["I", "I"]] * 5)))
+    (claim,) = genbound("evaluate log.json --require 'accuracy >= 0.8' --json")["claims"]
+    assert claim["bound"]["value"] == pytest.approx(RECALL)
+
+
+def test_options_give_the_fields_of_their_names(genbound):
+    line = f"{EVALUATE} --positive-label '<b>fraud' --require 'selection_rate <= 0.5' --json"
+    options = "--where region=eu --prevalence 0.01,0.03 --growing"
+    answer = genbound(f"{line} {options}")
+    assert (answer["n"], answer["claims"][0]["estimate"]) == (500, pytest.approx(0.02 * 48 / 50))
+    assert "growing" in {each["name"] for each in answer["conditions"]}
+    line = f"{EVALUATE} --group region --require 'worst_group_error <= 0.1' --json"
+    assert (
+        genbound(f"{line} 'groups=eu,north america,asia'", 4)["claims"][0]["covers"] == "3 groups"
+    )

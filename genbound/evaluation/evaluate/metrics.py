@@ -12,6 +12,7 @@ from genbound.evaluation import measures
 from genbound.evaluation.evaluate.rows import Key, Mask, Rows
 from genbound.evaluation.measures import UNIT, Measure, Range
 from genbound.numerics.notation import Floats
+from genbound.operations.formula import Premise
 from genbound.reports.quoting import Direction
 
 Task = Literal["classification", "multilabel", "regression"]
@@ -49,6 +50,10 @@ class Metric:
     averages: str | None = None
     # Whether a class that is only ever predicted has this metric too.
     of_predicted_classes: bool = False
+    # Whether it compares two rows, as AUC does, and is no mean over single ones.
+    of_pairs: bool = False
+    # What it assumes beyond what its `needs` do.
+    assumes: tuple[Premise, ...] = ()
 
     @property
     def bad_side(self) -> Direction:
@@ -278,7 +283,8 @@ def _area(words: str, *compared: str, **traits: Any) -> Metric:
             yield own - sum(other), side
 
     needs = ("score", "baseline")[: len(compared)]
-    return Metric(words, needs, measure, evidence, task="classification", detail="class", **traits)
+    traits |= {"task": "classification", "detail": "class", "of_pairs": True}
+    return Metric(words, needs, measure, evidence, **traits)
 
 
 def _placed(scores: Floats, rivals: Mask) -> NDArray[Any]:
@@ -355,6 +361,7 @@ METRICS: dict[str, Metric] = {
         task="classification",
         detail="class",
         higher_is_better=False,
+        assumes=(Premise("probability", "Every possible score lies between 0 and 1."),),
     ),
     "grade": _mean("mean grade", ("grade",), _grades, unit="grade", follows="accuracy"),
     "pass_at": Metric(

@@ -46,7 +46,6 @@ _CHECKED_AT_RANDOM = Premise(
 _ERROR_IN_RANGE = Premise(
     "bounded-error", "Every possible absolute error, seen or not, is at most `error_bound`."
 )
-_PROBABILITY = Premise("probability", "Every possible score lies between 0 and 1.")
 
 
 class Quantity(NamedTuple):
@@ -143,7 +142,7 @@ class Quantity(NamedTuple):
             words += f" over {covers}"
         if table.rows.clusters is None:
             return words
-        if self.key.metric.startswith("auc"):
+        if self.metric.of_pairs:
             return f"{words}, between rows of two clusters that hold the classes as these do"
         return (
             f"{words}, with each {'row' if table.rows.largest_cluster else 'cluster'} counted once"
@@ -215,7 +214,7 @@ def premises(
         _CHECKED_AT_RANDOM: is_graded and request.has("judge"),
         LOSS_IN_RANGE: "loss" in needs,
         _ERROR_IN_RANGE: "error_bound" in needs,
-        _PROBABILITY: any(each.key.metric == "brier" for each in measured),
+        **{premise: True for each in measured for premise in each.metric.assumes},
         RANDOM_DEAL: any(measure.randomized for measure in measured.values()),
     }
     yield from sampling_premises(rows.clusters, rows.largest_cluster, rows.scope.prevalence)

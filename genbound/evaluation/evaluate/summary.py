@@ -6,6 +6,7 @@ import numpy as np
 
 from genbound.data.frames import quoted
 from genbound.evaluation.evaluate.metrics import METRICS, NAMES, measure_of, metric_name
+from genbound.evaluation.evaluate.quantities import quantity_of
 from genbound.evaluation.evaluate.reading import ScoredTable
 from genbound.evaluation.evaluate.result import ClaimAnswer, MetricInterval
 from genbound.evaluation.evaluate.rows import Key, Rows
@@ -54,7 +55,8 @@ def _describe_gate(table: ScoredTable, claims: list[ClaimAnswer]) -> Iterator[st
             "Each verdict stands alone: among many claims a false one may hold by luck, and only "
             "a pass covers them all."
         )
-    if any(claim.rows_needed for claim in claims) and not request.growing:
+    open_claims = (quantity_of(claim, table, "claims") for claim in claims if claim.rows_needed)
+    if not request.growing and any(each.for_one_look(table.rows).growing for each in open_claims):
         yield (
             "To go on, either score a fresh set, or set `growing` and keep adding rows. Adding "
             "rows without it voids the verdict, and switching after this look raises the chance "
@@ -104,7 +106,7 @@ def _describe_verdict(table: ScoredTable, claim: ClaimAnswer, asked: str, doubt:
 
 
 def _describe_plan(table: ScoredTable, claim: ClaimAnswer) -> str | None:
-    would = "would decide it nine times in ten"
+    would = "would decide it nine times in ten, if the measured value is the true one"
     if claim.checked_rows_needed is not None:
         more = claim.checked_rows_needed - np.count_nonzero(~np.isnan(table.rows["grades"]))
         return (

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn import metrics
 
 import genbound
 from genbound.errors import InvalidInput
+from genbound.evaluation.evaluate import operation
 from genbound.evaluation.evaluate.metrics import NAMES
 from genbound.evaluation.evaluate.result import EvaluateResult
 from genbound.plotting import render
@@ -387,7 +390,7 @@ def test_any_small_table_gives_ordered_limits_or_a_refusal(data):
 def test_an_uploaded_file_is_gated_through_the_service(embedded, tmp_path):
     frame = pd.DataFrame(FRAUD).assign(risk=lambda rows: (rows.prediction == "fraud") * 0.8)
     frame.to_csv(tmp_path / "test.csv", index=False)
-    claims = [{"metric": "recall", "class": "fraud", "at_least": 0.6}]
+    claims = [{"metric": "recall", "class": "fraud", "at_least": 0.6}, "error <= 5%"]
     with genbound.Client(embedded.url) as client:
         table = {"dataset": client.upload(tmp_path / "test.csv").id}
         fields = {"table": table, "label": "label", "score": "risk", "positive_label": "fraud"}
@@ -412,3 +415,39 @@ def test_a_result_survives_json_and_its_plots_show_the_intervals():
     assert (len(plots["classes"].rows), plots["classes"].rows[0]) == (30, "39")
     assert plots["metrics"].series[0].low[0] == by_name(result)["accuracy"].low
     assert b"holds: error" in render(plots["claims"], "svg")
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_the_order_of_the_rows_and_the_names_of_the_columns_play_no_part(clustered):
+    rng = np.random.default_rng(0)
+    y, noise = rng.integers(6, size=600), rng.random(600)
+    table = {"label": y, "prediction": np.where(noise < 0.8, y, rng.integers(6, size=600))}
+    table |= {"score": ((y == 1) + 2 * rng.random(600)) / 3, "group": rng.integers(2, size=600)}
+    table |= {"cluster": rng.integers(200, size=600)} if clustered else {}
+    claims = "auc >= 0.7", "macro_f1 >= 0.8", "accuracy_gap <= 0.2"
+    order, names = rng.permutation(600), {name: f"c{n}" for n, name in enumerate(reversed(table))}
+    other = {new: table[old][order] for old, new in names.items()}
+    first = evaluate(table, *claims, positive_label=1)
+    second = evaluate(other, *claims, positive_label=1, **names)
+    assert first.figures() == pytest.approx(second.figures(), rel=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("roles", [(), ("group",), ("group", "cluster"), ("group", "score")])
+def test_the_estimate_of_memory_is_within_a_factor_of_two(roles):
+    rng, rows = np.random.default_rng(0), 400_000
+    columns = {"label": rng.integers(2, size=rows), "prediction": rng.integers(2, size=rows)}
+    columns |= {"group": rng.integers(5, size=rows), "cluster": rng.integers(rows // 5, size=rows)}
+    columns |= {"score": rng.random(rows)}
+    table = {name: columns[name] for name in ("label", "prediction", *roles)}
+    evaluate({name: cells[:2000] for name, cells in table.items()})
+    tracemalloc.start()
+    evaluate(table)
+    used = tracemalloc.get_traced_memory()[1] + 8 * rows * len(table)
+    tracemalloc.stop()
+
+    def estimate(size):
+        fields = {name: name for name in table} | {"table": {n: c[:size] for n, c in table.items()}}
+        return operation.cost(operation.request.parse(fields)).peak_bytes
+
+    assert 0.5 < (estimate(rows) - estimate(1)) / used < 2
