@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from genbound.experiments import (
         certify,
         choose_threshold,
+        compare,
         compress_model,
         convex_simulation,
         dictionary_analyze,
@@ -45,6 +46,7 @@ __all__ = [
     "bound",
     "certify",
     "choose_threshold",
+    "compare",
     "compress_model",
     "convex_simulation",
     "dictionary_analyze",

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 from genbound.operations.operation import Progress
 from genbound.evaluation.certify.schema import CertifyResult
 from genbound.evaluation.choose_threshold.schema import ChooseThresholdResult
+from genbound.evaluation.compare.result import CompareResult
 from genbound.evaluation.evaluate.result import EvaluateResult
 from genbound.evaluation.self_certify.schema import SelfCertifyResult
 from genbound.papers.convex_simulation.schema import ConvexSimulationResult
@@ -179,6 +180,77 @@ def choose_threshold(
             score='probability',
             metric='precision',
             at_least=0.8,
+        )
+        print(result.summary)
+    """
+
+def compare(
+    table: Data,
+    *,
+    model: str | None = None,
+    item: str | None = None,
+    grade: str | None = None,
+    models: Sequence[str] | None = None,
+    cluster: str | None = None,
+    grade_bound: float | None = None,
+    unanswered: Literal['worst', 'common'] | None = None,
+    where: Mapping[str, Any] | None = None,
+    per: Literal['cluster', 'row'] | None = None,
+    largest_cluster: int | None = None,
+    growing: bool = False,
+    independent_rows: bool = False,
+    delta: float = 0.05,
+    progress: Progress = ...,
+) -> CompareResult:
+    r"""Rank several models.
+
+    Ranks up to 200 models by their mean grade on the same items. It gives each model's
+    interval and range of ranks, and the pairs whose order is certified. All of these hold
+    together.
+
+    Args:
+        table: A row for each answer of a model to an item; or a row for each item, with a
+            column for each model. To compare several files, add the others as `stack`.
+        model: The column of the models' names. Of several files without one, each file is a
+            model.
+        item: The column of the questions' ids. Several answers of a model to one item are
+            averaged.
+        grade: The column that says how well each answer went, higher being better: 0 and 1,
+            true and false, or scores up to `grade_bound`.
+        models: In place of `model` and `grade`: a column of grades for each model.
+        cluster: A column, such as a passage's id, whose equal values mark items that are
+            not independent.
+        grade_bound: The most that a grade can be. Needed unless all grades are 0 or 1.
+        unanswered: If a model lacks a grade for an item: `worst` counts it as 0, and
+            `common` keeps only the items that every model has in full. By default the table
+            is refused.
+        where: Use only the rows that have these values, such as `{"category": "math"}`.
+        per: With `cluster`: whether each cluster counts once in a mean, or each item
+            (`row`). By default each cluster does, and an order that would be open for items
+            is withheld.
+        largest_cluster: The most items that a cluster can ever have. Needed if `per` is
+            `row`.
+        growing: True if the same models will be compared again as items are added. The
+            limits are wider, and hold however often you look.
+        independent_rows: True if the rows are independent draws although a column seems to
+            tie them together, as a patient's id does. Without this, a verdict or
+            certificate that depends on it is withheld.
+        delta: The chance that the statement is allowed to fail.
+        progress: A function that is told the share of the work that is done.
+
+    Example:
+        result = genbound.experiments.compare(
+            table={'large': [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+                       1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+                       1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0],
+             'medium': [0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+                        1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+                        1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0,
+                        0],
+             'small': [0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1,
+                       0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 1,
+                       0, 1, 0, 1, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]},
+            models=['large', 'medium', 'small'],
         )
         print(result.summary)
     """

@@ -38,6 +38,7 @@ TOPICS: dict[Topic, str] = {
 # The module that declares each experiment. Each module in `genbound.bounds` declares a bound.
 _EXPERIMENTS = {
     "evaluate": "evaluation.evaluate",
+    "compare": "evaluation.compare",
     "choose-threshold": "evaluation.choose_threshold",
     "certify": "evaluation.certify",
     "self-certify": "evaluation.self_certify",

@@ -12,6 +12,7 @@ from genbound.reports.quoting import printable
 from genbound_service.cli import (
     bounds,
     catalogue,
+    compare,
     datasets,
     demo,
     gate,
@@ -58,7 +59,7 @@ def main() -> None:
         atexit.register(gc.freeze)
 
 
-for module in (serving, demo, gate, catalogue, bounds, jobs, datasets, reproduce):
+for module in (serving, demo, gate, compare, catalogue, bounds, jobs, datasets, reproduce):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from genbound.reports.quoting import printable
 from genbound_service.cli import options, output
+
+if TYPE_CHECKING:
+    from genbound_service.cli.local import LocalRun
 
 _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 # Each may be repeated, for a column for each class.
@@ -21,6 +24,20 @@ def _as_typed(field: str, typed: Mapping[str, str]) -> str:
         if field == name or field.startswith(f"{name}."):
             return option + field.removeprefix(name).replace(".", " ")
     return field
+
+
+def run_as_typed(
+    name: str, fields: Mapping[str, Any], reading: tuple[str, ...], typed: Mapping[str, str]
+) -> "LocalRun":
+    """Runs an experiment here. A refusal names the options that `typed` gives for the fields."""
+    from genbound.errors import InvalidInput
+    from genbound_service.cli.local import LocalRun
+
+    try:
+        return LocalRun(name, fields, options.pairs(reading))
+    except InvalidInput as error:
+        faults = (f"{_as_typed(each.field, typed)}: {each.message}" for each in error.faults)
+        raise click.ClickException(printable("; ".join(faults))) from None
 
 
 def exit_by_bound(bound: Mapping[str, Any], target: float | None) -> None:
@@ -60,7 +77,8 @@ def _checked_claims(texts: tuple[str, ...]) -> list[str]:
     return list(texts)
 
 
-def _chosen_rows(where: tuple[str, ...]) -> dict[str, str] | None:
+def chosen_rows(where: tuple[str, ...]) -> dict[str, str] | None:
+    """The request's `where`, from each --where COLUMN=VALUE."""
     chosen = {column: value for column, _, value in (each.partition("=") for each in where)}
     if len(chosen) < len(where) or not all("=" in each for each in where):
         raise click.UsageError("write --where COLUMN=VALUE, once for each column")
@@ -141,9 +159,6 @@ def evaluate(
       --require 'recall[fraud] >= 0.9' --require 'error in eu <= 5%' --report report.html
     genbound evaluate log.eval --require 'accuracy >= 0.8'
     """
-    from genbound.errors import InvalidInput
-    from genbound_service.cli.local import LocalRun
-
     paths = {form: path for form in ("report", "junit", "markdown") if (path := named.pop(form))}
     if len({path.resolve() for path in [file, *paths.values()]}) <= len(paths):
         raise click.UsageError("give the table and each file to write its own name")
@@ -155,17 +170,13 @@ def evaluate(
     typed |= {f"claims.{place}": f"--require {text!r}" for place, text in enumerate(require)}
     named |= {n: named[n][0] if len(named[n]) == 1 else list(named[n]) for n in _COLUMN_LISTS}
     named["table"] = {"dataset": file} | {name: value for name, value in joining.items() if value}
-    named |= {"claims": _checked_claims(require), "where": _chosen_rows(named["where"])}
+    named |= {"claims": _checked_claims(require), "where": chosen_rows(named["where"])}
     given = {
         n: value for n, value in named.items() if value not in (None, []) and value is not False
     }
     if twice := given.keys() & options.pairs(assignments).keys():
         raise click.UsageError(f"{twice.pop()} is given twice")
-    try:
-        run = LocalRun("evaluate", options.fields(assignments, None, given), options.pairs(reading))
-    except InvalidInput as error:
-        faults = (f"{_as_typed(each.field, typed)}: {each.message}" for each in error.faults)
-        raise click.ClickException(printable("; ".join(faults))) from None
+    run = run_as_typed("evaluate", options.fields(assignments, None, given), reading, typed)
     output.show(answer := run.answer(whole=as_json), as_json, "evaluate")
     forms = {"report": run.report, "junit": run.result.junit, "markdown": run.result.markdown}
     for form, path in paths.items():

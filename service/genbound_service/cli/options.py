@@ -17,7 +17,7 @@ CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 _NAMES = ("dataset", "array", "join", "on", "join_on", "column")
 _COLUMN_FIELDS = (
     *("label", "prediction", "score", "grade", "loss", "baseline"),
-    *("judge", "baseline_judge", "group", "cluster"),
+    *("judge", "baseline_judge", "group", "cluster", "model", "item"),
 )
 _LABELLED = ("train", "test", "data")
 _ABOUT_FILES = ("header", "skip_rows", "skip_footer", "sheet", "decimal", "encoding")
