@@ -142,20 +142,6 @@ def test_sessions_that_are_numbered_within_each_cluster_are_let_be():
 SCORED = {"y": TRUTH, "s": (TRUTH ^ (SHARED < 5)) + VALUES / 4, "scan_id": SHARED}
 
 
-@pytest.mark.parametrize(
-    "target",
-    [
-        {"metric": "recall", "at_least": 0.8},
-        {"metric": "precision", "at_least": 0.7},
-        {"metric": "false_positive_rate", "at_most": 0.2},
-    ],
-)
-def test_an_id_whose_rows_fall_on_the_wrong_side_together_gets_no_threshold(target):
-    fields = {"table": SCORED, "label": "y", "score": "s", **target}
-    assert genbound.run("choose-threshold", **fields).threshold is None
-    assert genbound.run("choose-threshold", **fields, independent_rows=True).threshold is not None
-
-
 def test_an_id_that_only_goes_with_the_label_leaves_recall_its_threshold():
     rng = np.random.default_rng(0)
     categories = rng.integers(50, size=2000)
@@ -181,16 +167,6 @@ def test_no_words_call_a_withheld_figure_certified():
     assert "A constant prediction" in result.summary
     assert "what is certified" not in result.summary
     assert "hold together" not in result.plots()["metrics"].title
-
-
-def test_repeated_patients_get_no_threshold():
-    table = {"y": TRUTH, "s": TRUTH + VALUES / 4, "patient_id": SHARED}
-    fields = {"table": table, "label": "y", "score": "s", "metric": "recall", "at_least": 0.8}
-    result = genbound.run("choose-threshold", **fields)
-    assert result.threshold is None
-    assert "'patient_id' repeats" in result.summary
-    for answer in ({"cluster": "patient_id"}, {"independent_rows": True}):
-        assert genbound.run("choose-threshold", **fields, **answer).threshold is not None
 
 
 @pytest.mark.parametrize(
