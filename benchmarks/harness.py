@@ -1,5 +1,6 @@
 """What every benchmark shares: the row it reports, the clock and the data."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -33,7 +34,7 @@ class Comparison(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        return self.theirs / self.ours
+        return self.theirs / self.ours if self.ours else math.nan
 
 
 def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:

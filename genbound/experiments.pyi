@@ -74,9 +74,9 @@ def certify(
         prior: The weights that fine-tuning started from, which never saw these rows. The
             certificate then pays only for how far `weights` turned away from them.
         prior_intercept: The prior's; 0 by default.
-        natural_repeats: True if equal rows are independent draws that happen to agree, as
-            with a few discrete features. By default they are taken for copies, and charged
-            the worst loss.
+        natural_repeats: True if rows that are equal, or that seem to share a source such as
+            a patient, are independent draws all the same, as with a few discrete features.
+            By default they are charged the worst loss.
         ignore_padding: Needed if a label is −100, the usual padding: true leaves those rows
             out, and false scores them like any other.
         independent_rows: True if the rows are independent draws although a column seems to
@@ -304,9 +304,9 @@ def compress_model(
         releases: How many releases you draw in all from this training set, under any label,
             seed or weights. The CMI is multiplied by it, and `delta` divided.
         false_positive_rate: The share of non-members that an attack may flag.
-        natural_repeats: True if equal rows are independent draws that happen to agree, as
-            with a few discrete features. By default they are taken for copies, and charged
-            the worst loss.
+        natural_repeats: True if rows that are equal, or that seem to share a source such as
+            a patient, are independent draws all the same, as with a few discrete features.
+            By default they are charged the worst loss.
         delta: The chance that the statement is allowed to fail.
         progress: A function that is told the share of the work that is done.
 
@@ -993,9 +993,9 @@ def self_certify(
             where the certificate is best.
         max_kept: The most rows to train on, fixed before seeing the data. By default a few
             thousand, and fewer for very many rows.
-        natural_repeats: True if equal rows are independent draws that happen to agree, as
-            with a few discrete features. By default they are taken for copies, and charged
-            the worst loss.
+        natural_repeats: True if rows that are equal, or that seem to share a source such as
+            a patient, are independent draws all the same, as with a few discrete features.
+            By default they are charged the worst loss.
         delta: The chance that the statement is allowed to fail.
         candidates: How many settings you try on these rows. Each gets δ over this.
         train: Labelled rows: `x`, one a row, and `y`. None is held out.
@@ -1214,9 +1214,9 @@ def sparse_stability(
             With it, `weights` are read as a regression.
         delta: The chance that the statement is allowed to fail.
         candidates: How many choices were compared on this data. They share `delta`.
-        natural_repeats: True if equal rows are independent draws that happen to agree, as
-            with a few discrete features. By default they are taken for copies, and charged
-            the worst loss.
+        natural_repeats: True if rows that are equal, or that seem to share a source such as
+            a patient, are independent draws all the same, as with a few discrete features.
+            By default they are charged the worst loss.
         progress: A function that is told the share of the work that is done.
 
     Example:
@@ -1293,9 +1293,9 @@ def sparse_train(
             best there.
         loss_bound: Regression: the certificate caps each squared error at this. By default
             the squared range of the training targets; Theorems 3 and 4 need it to be given.
-        natural_repeats: True if equal rows are independent draws that happen to agree, as
-            with a few discrete features. By default they are taken for copies, and charged
-            the worst loss.
+        natural_repeats: True if rows that are equal, or that seem to share a source such as
+            a patient, are independent draws all the same, as with a few discrete features.
+            By default they are charged the worst loss.
         missing: `drop` leaves rows with a missing cell out of training.
         delta: The chance that the statement is allowed to fail.
         candidates: How many models you compare by their certificates. Each gets δ over

@@ -83,8 +83,8 @@ class LabelledRows:
     """The rows of `data` in the chosen classes, or in all. Only `members` loads an array."""
 
     def __init__(self, data: Dataset, field: str, labels: Sequence[int | str] | None) -> None:
-        self.x, self._y = labelled(data, field)
-        counts = class_counts(self._y.info, f"{field}.y")
+        self.x, self.y = labelled(data, field)
+        counts = class_counts(self.y.info, f"{field}.y")
         self.classes, self._found = list(labels or counts), list(counts)
         if len(set(map(str, self.classes))) < len(self.classes):
             raise InvalidInput("labels", "names a class twice; name each once")
@@ -101,7 +101,7 @@ class LabelledRows:
 
     def members(self) -> tuple[Indices, Indices]:
         """The index of each kept row, and the place of its class in `classes`."""
-        places = class_indices(self._y.dense(None), self.classes)
+        places = class_indices(self.y.dense(None), self.classes)
         kept = np.flatnonzero(places >= 0)
         return kept, places[kept]
 

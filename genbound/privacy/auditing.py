@@ -244,7 +244,9 @@ def _observer(
         labels = read_labels(y).dense(None)
 
         def fit(rows: Indices, label_rows: Indices, seed: int) -> _Run:
-            model = seeded_clone(learner, seed).fit(_safe_indexing(x, rows), labels[label_rows])
+            model = seeded_clone(learner, seed, "learner").fit(
+                _safe_indexing(x, rows), labels[label_rows]
+            )
             return _from_estimator(model, x, labels, loss_bound)._replace(
                 parts=trained_parts(model)
             )

@@ -7,16 +7,21 @@ lower than that of the other rows alone.
 An exact copy equals another row up to scale and single-precision rounding. A near copy, such as a
 jittered one, shows as a gap among the distances between rows: many pairs are close, and hardly any
 are a little further apart. Independent draws leave no such gap, in any dimension.
+
+Rows also repeat one another if an unused column of their table gives them one source, as the id of
+a patient does.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
+from genbound.bounds.premises.tied_rows import Suspect, TieFinder
 from genbound.data.arrays import Array
 from genbound.numerics.notation import Floats, Indices
 from genbound.operations.formula import Premise
@@ -24,8 +29,9 @@ from genbound.operations.formula import Premise
 NaturalRepeats = Annotated[
     StrictBool,
     Field(
-        description="True if equal rows are independent draws that happen to agree, as with a few "
-        "discrete features. By default they are taken for copies, and charged the worst loss."
+        description="True if rows that are equal, or that seem to share a source such as a patient, "
+        "are independent draws all the same, as with a few discrete features. By default they are "
+        "charged the worst loss."
     ),
 ]
 
@@ -58,6 +64,11 @@ class Rows:
     def size(self) -> int:
         return self.matrix.shape[0] if self.index is None else len(self.index)
 
+    @property
+    def numbers(self) -> Indices:
+        """Each row's place in the matrix."""
+        return np.arange(self.size) if self.index is None else self.index
+
     def take(self, part: slice | Indices) -> Any:
         return self.matrix.load()[part if self.index is None else self.index[part]]
 
@@ -68,10 +79,17 @@ class Repeats:
 
     found: NDArray[np.bool]
     natural: bool
+    # The column by which some of them repeat an earlier row's source.
+    source: Suspect | None = None
 
     @classmethod
-    def among(cls, rows: Rows, seen: Sequence[Rows] = (), *, natural: bool) -> "Repeats":
-        """A row repeats if, exactly or nearly, it is in `seen` or came before."""
+    def among(
+        cls, rows: Rows, seen: Sequence[Rows] = (), *, natural: bool, labels: Array | None = None
+    ) -> "Repeats":
+        """A row repeats if it, a near copy or a row of its source is in `seen` or came before.
+
+        `labels` has an entry for each row of the matrix of `rows`.
+        """
         parts = [part for part in (*seen, rows) if part.size]
         exact, near, apart = _sketches(parts)
         start, found = len(exact) - rows.size, _shares_a_cell(near, 1e-13 * np.abs(near).max())
@@ -81,7 +99,14 @@ class Repeats:
             found |= _has_earlier_twin(exact, _TOLERANCE)
         if radius := _Neighbours(near, found | apart, start).widest_gap():
             found |= _has_earlier_twin(near, 2 * radius)
-        return cls(found[start:], natural)
+        same_table = np.concatenate([np.full(p.size, p.matrix is rows.matrix) for p in parts])
+        index = [part.numbers for part in parts if part.matrix is rows.matrix]
+        source = _source_column(rows.matrix, index, labels, near[same_table], ~found[same_table])
+        if source is not None:
+            is_later = np.ones(len(source.codes), bool)
+            is_later[np.unique(source.codes, return_index=True)[1]] = False
+            found[same_table] |= is_later
+        return cls(found[start:], natural, source)
 
     @property
     def count(self) -> int:
@@ -103,7 +128,7 @@ class Repeats:
         return Premise(
             "no-hidden-copies",
             "No row is an altered copy of another. Those that repeat one, up to scale, rounding or "
-            f"slight noise ({self.count:,} do), are charged the worst loss.",
+            f"slight noise, or share its source ({self.count:,} do), are charged the worst loss.",
         )
 
     def sentences(self, rows: str) -> list[str]:
@@ -113,10 +138,47 @@ class Repeats:
             return [f"{opening}; repeats were declared natural, so they count as independent."]
         if not self.count:
             return []
+        if self.source is not None:
+            return [
+                self.source.cause,
+                f"{self.count:,} {rows} repeat another row's value, and the certificate charges "
+                "them the worst loss. Keep one row for each value; or, if the rows are independent "
+                "draws all the same, set `natural_repeats`.",
+            ]
         return [
             f"{opening}, and the certificate charges them the worst loss. Drop them if they are "
             "copies, or set `natural_repeats` if they are independent draws."
         ]
+
+
+def _source_column(
+    matrix: Array,
+    parts: list[Indices],
+    labels: Array | None,
+    sketches: Floats,
+    counted: NDArray[np.bool],
+) -> Suspect | None:
+    """An unused column of the matrix's table that ties these rows together.
+
+    Errors say nothing here, since a model that has trained on a source gets all its rows right. So
+    the column must show a sign that needs none, and the features must not rule it out.
+    """
+    if matrix.source_rows is None or not parts:
+        return None
+    rows = np.concatenate(parts)
+
+    def classes() -> tuple[NDArray[Any], Indices]:
+        assert labels is not None
+        found, codes = labels.categories()
+        return found, codes[rows]
+
+    table = matrix.source_rows
+    finder = TieFinder(table.frame, table.used, rows, None if labels is None else cache(classes))
+    for suspect in finder.suspects(np.zeros(len(rows)), counted):
+        alike = (s.column for axis in sketches.T[:3] for s in finder.suspects(axis, counted))
+        if suspect.column in alike:
+            return suspect
+    return None
 
 
 @np.errstate(all="ignore")

@@ -35,10 +35,22 @@ def nested(value: Any, parent: Any = None) -> Iterator[tuple[Any, Any]]:
         yield value, parent
 
 
-def seeded_clone(estimator: Any, seed: int) -> Any:
+def _not_retrained(field: str) -> InvalidInput:
+    return InvalidInput(
+        field,
+        "holds a model that was fitted beforehand and is not trained again, so it may have seen "
+        "every row. Give it unfitted. If it was fitted on other rows, give its outputs as `x`, or "
+        "use `evaluate`",
+        code="premise",
+    )
+
+
+def seeded_clone(estimator: Any, seed: int, field: str) -> Any:
     """An unfitted copy, with every unset `random_state` fixed, even that of a nested `KFold`."""
     copy = clone(estimator)
     for part, _ in nested(copy):
+        if isinstance(folds := vars(part).get("cv"), str) and folds == "prefit":
+            raise _not_retrained(field)
         if not hasattr(part, "get_params"):
             if getattr(part, "random_state", seed) is None:
                 part.random_state = seed
@@ -90,13 +102,7 @@ def check_retrained(
     for one, other in product(first, second):
         is_same = one.reference() is not None and one.reference() is other.reference()
         if is_same or (one.digest is not None and one.digest == other.digest):
-            raise InvalidInput(
-                field,
-                "holds a model that was fitted beforehand and is not trained again, so it may have "
-                "seen every row. Give it unfitted. If it was fitted on other rows, give its "
-                "outputs as `x`, or use `evaluate`",
-                code="premise",
-            )
+            raise _not_retrained(field)
 
 
 def has_class_scores(model: Any) -> bool:

@@ -60,7 +60,7 @@ def _from_linear_model(
     targets = _targets(request, labels, max(2, weight_rows(request.weights)))
     layer = _layer(request.weights, request.intercept)
     prior = _prior_layer(request, layer)
-    repeats = Repeats.among(rows, natural=request.natural_repeats)
+    repeats = Repeats.among(rows, natural=request.natural_repeats, labels=request.labels)
     found = certify_linear(
         LayerInputs(rows, targets, repeats.charged),
         layer,

@@ -30,7 +30,7 @@ from genbound.evaluation.choose_threshold.search import (
 )
 from genbound.evaluation.dependence import DependenceGuard, checked_largest_cluster
 from genbound.evaluation.evaluate.doubts import unused_weights
-from genbound.evaluation.measures import RANDOM_DEAL, about, meets
+from genbound.evaluation.measures import about, meets
 from genbound.evaluation.predictions import Columns
 from genbound.evaluation.prevalence import prevalence_range
 from genbound.numerics.notation import Indices
@@ -91,7 +91,7 @@ def choose(request: ChooseThresholdRequest, progress: Progress) -> ChooseThresho
         direction=request.side,
         delta=request.delta,
         checks=[_FOUND.check(threshold is not None, cure)],
-        assumed=[*assumed, _FIXED_TARGET, *[RANDOM_DEAL] * decision.own.randomized],
+        assumed=[*assumed, _FIXED_TARGET],
     ).bound(decision.own.source)
     lines = [f"No threshold certifies that {claim}.", cure]
     measured, series = {}, curves(request.metric, rows, request.target)

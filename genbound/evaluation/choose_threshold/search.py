@@ -20,7 +20,6 @@ from genbound.evaluation.measures import (
     mean_of,
     share_of_first,
 )
-from genbound.evaluation.measures.deals import seeded_by
 from genbound.numerics import Values
 from genbound.numerics.notation import Floats, Indices
 
@@ -71,7 +70,6 @@ class Choice(NamedTuple):
     certifies: Callable[[Floats], Mask] = lambda thresholds: np.zeros(len(thresholds), bool)
     # Without a threshold: about how many times as large a fresh set would give one, if any would.
     growth: float | None = None
-    randomized: bool = False
 
 
 def for_recall(rows: Scored, target: float, delta: float) -> Choice:
@@ -198,7 +196,9 @@ def _among(
 def _in_sequences(rows: Scored, clusters: Indices, target: float, delta: float) -> Choice:
     """Tests falling thresholds from several starts that share δ. A success passes its share on."""
     source = f"fixed-sequence tests; {MEAN_SOURCE}"
-    aside = _set_aside(rows, clusters)
+    # Clusters are numbered in the order of their ids, so the order of the rows plays no part.
+    count = int(clusters.max()) + 1
+    aside = (np.random.default_rng(0).permutation(count) < _SET_ASIDE * count)[clusters]
     rights, wrongs = (rows.scores[aside & kind] for kind in (rows.right, ~rows.right))
     if not len(rights):
         return Choice(source)
@@ -218,18 +218,4 @@ def _in_sequences(rows: Scored, clusters: Indices, target: float, delta: float) 
         else:
             shares = 0
             missed.append(measure)
-    choice = _among(np.array(passed), source, missed, target, delta / len(_STARTS))
-    return choice._replace(randomized=True)
-
-
-def _set_aside(rows: Scored, clusters: Indices) -> Mask:
-    """The rows of a random part of the clusters, which neither their order nor their ids affect."""
-    values, ranks = np.unique(rows.scores, return_inverse=True)
-    marks = 2 * ranks + rows.right
-    # Sums of whole numbers, which are the same in any order.
-    contents = [np.bincount(clusters, each) for each in (None, marks, marks**2 % 1_000_003)]
-    order = np.lexsort(contents)
-    generator = seeded_by(np.frexp(values)[0], contents[1][order])
-    aside = np.zeros(len(order), bool)
-    aside[generator.permutation(order)[: math.ceil(_SET_ASIDE * len(order))]] = True
-    return aside[clusters]
+    return _among(np.array(passed), source, missed, target, delta / len(_STARTS))

@@ -128,7 +128,7 @@ def _trainer(learner: Any) -> Callable[[Any, Any], Any]:
         )
     if hasattr(learner, "__sklearn_tags__") and is_regressor(learner):
         raise InvalidInput(_LEARNER, "is a regressor; give a classifier", code="wrong_type")
-    return lambda x, y: seeded_clone(learner, 0).fit(x, y)
+    return lambda x, y: seeded_clone(learner, 0, "estimator_or_function").fit(x, y)
 
 
 def _labels(y: Any) -> NDArray[Any]:

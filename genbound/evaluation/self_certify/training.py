@@ -25,7 +25,7 @@ def self_certify(request: SelfCertifyRequest, progress: Progress) -> SelfCertify
     sample = TrainingSet(
         tags=content_tags(row_contents(samples), labels),
         classes=targets.values,
-        repeats=Repeats.among(Rows(samples), natural=request.natural_repeats),
+        repeats=Repeats.among(Rows(samples), natural=request.natural_repeats, labels=train["y"]),
         incomplete=train.dropped_rows,
     )
     features = all_features(request)

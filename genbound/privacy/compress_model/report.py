@@ -68,7 +68,8 @@ def report(request: CompressModelRequest, compressed: Floats) -> CompressModelRe
         diagnostics = diagnose(
             margins["train"], margins.get("test"), request.false_positive_rate, split
         )
-        repeats = Repeats.among(Rows(train.x, train.members()[0]), natural=request.natural_repeats)
+        used = Rows(train.x, train.members()[0])
+        repeats = Repeats.among(used, natural=request.natural_repeats, labels=train.y)
         members, copies = members or train.count, int(repeats.charged.sum())
         certificate = _certificate(request, margins["train"][:, 1] <= 0, repeats)
         sentences += _findings(request, diagnostics, certificate)
@@ -116,12 +117,12 @@ def _what_is_kept(request: CompressModelRequest, similarity: float) -> list[str]
             "Measure its error before you use it: for a linear model, give `train` and `test`."
         )
     if similarity < 0.9:
-        lines.append(
-            "A larger `subspace` keeps more, and reveals more. To get a small model that is "
-            "accurate, train it small with `genbound.networks.train_compressed` "
-            "(docs/guides/networks.md)."
-        )
-    return lines
+        lines.append("A larger `subspace` keeps more, and reveals more.")
+    return [
+        *lines,
+        "To get a small model that is accurate, train it small with "
+        "`genbound.networks.train_compressed` (docs/guides/networks.md).",
+    ]
 
 
 def _zeroing_chance(request: CompressModelRequest) -> float:

@@ -94,7 +94,8 @@ def train_and_certify(request: SparseTrainRequest, progress: Progress) -> Sparse
     test_errors = held_out.errors(model, stage(progress, 0.92, 0.94))
     seen = Rows(training.source, training.rows), Rows(validation.source, validation.rows)
     natural = request.natural_repeats
-    repeats = Repeats.among(Rows(held_out.source, held_out.rows), seen, natural=natural)
+    tested, labels = Rows(held_out.source, held_out.rows), (request.test or request.train)["y"]
+    repeats = Repeats.among(tested, seen, natural=natural, labels=labels)
     cap = None
     if targets.task == "regression":
         cap = request.loss_bound or default_loss_bound(targets.values)
@@ -155,7 +156,7 @@ def train_and_certify(request: SparseTrainRequest, progress: Progress) -> Sparse
 def _independence(request: SparseTrainRequest, seen: tuple[Rows, Rows]) -> tuple[int, int]:
     """How many training rows, and how many rows of Theorem 4's second sample, are copies."""
     natural = request.natural_repeats
-    copies = int(Repeats.among(seen[0], natural=natural).charged.sum())
+    copies = int(Repeats.among(seen[0], natural=natural, labels=request.train["y"]).charged.sum())
     if request.unlabeled is None:
         return copies, 0
     second = Rows(request.unlabeled, np.arange(min(seen[0].size, request.unlabeled.shape[0])))

@@ -49,7 +49,9 @@ def certify_held_out(
     request: SparseStabilityRequest, findings: Part, models: Sequence[SparseModel]
 ) -> HeldOutLimits:
     """The limits that follow from each sample's findings under the two `models`."""
-    observed = request.samples if request.mask is None else Array(request.rows(slice(None)))
+    observed: Array = request.samples
+    if request.mask is not None:
+        observed = Array(request.rows(slice(None)), source_rows=observed.source_rows)
     repeats = Repeats.among(Rows(observed), natural=request.natural_repeats)
     counted = findings["unique"] & ~repeats.charged
     delta = request.delta

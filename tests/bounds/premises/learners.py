@@ -22,6 +22,7 @@ def already_fitted(model):
         "calibrated": CalibratedClassifierCV(frozen, cv=KFold(2)),
         "in a vote": VotingClassifier([("a", frozen), ("b", LogisticRegression())], voting="soft"),
         "in a stack": stack(frozen),
+        "in a stack, not frozen": stack(model),
         "stacked by a function": lambda x, y: stack(model).fit(x, y),
         "copied by a function": lambda x, y: stack(copy.deepcopy(model)).fit(x, y),
         "returned by a function": lambda x, y: model,

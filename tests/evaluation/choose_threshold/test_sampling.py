@@ -60,15 +60,22 @@ def test_recall_survives_sampling_by_class_and_the_measured_precision_is_reweigh
     )
 
 
-def test_a_random_deal_is_declared_and_ignores_the_order_of_rows_and_ids():
+def test_the_order_of_clustered_rows_does_not_matter():
     rng = np.random.default_rng(0)
     table = by_class(rng) | {"c": rng.permutation(2000) // 2}
     order = rng.permutation(2000)
     other = {name: cells[order] for name, cells in table.items()}
-    other["c"] = -other["c"]
     first, second = (choose(each, at_least=0.8, cluster="c") for each in (table, other))
     assert first.threshold == second.threshold is not None
-    assert "random-deal" in [each.name for each in first.certificate.conditions]
+
+
+@pytest.mark.slow
+def test_clusters_that_are_all_right_or_all_wrong_are_covered():
+    """Few different tables can occur, so a split that followed from the content would be fixed."""
+    rng, ids = np.random.default_rng(0), np.arange(200) // 2
+    tables = ({"y": (rng.random(100) < 0.9)[ids], "s": ids * 0, "c": ids} for _ in range(300))
+    found = [choose(t, at_least=0.9 + 1e-9, cluster="c", per="cluster").threshold for t in tables]
+    assert is_plausible(sum(each is not None for each in found), 300, 0.05)
 
 
 def sick_patients(rng):
