@@ -2,7 +2,10 @@
 
 import gzip
 import io
+import json
 import multiprocessing
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -20,12 +23,21 @@ from pyarrow import csv
 from scipy.sparse import csr_array, issparse
 from sklearn.datasets import load_svmlight_file
 
-from benchmarks.harness import Comparison, memory
+from benchmarks.harness import Comparison, memory, raced
 from genbound.data.arrays import Labels
+from genbound.data.choosing import usual_arrays
+from genbound.data.contents import Contents
 from genbound.data.tables import Table
-from genbound.files import ReadLimits, ReadOptions, read, write
+from genbound.files import ReadOptions, read, write
 
 BareReader = Callable[[Path], Any]
+WITH_PANDAS = """
+import sys, pandas
+from sklearn.metrics import classification_report, roc_auc_score
+rows = pandas.read_csv(sys.argv[1])
+classification_report(rows.label, rows.prediction)
+print(roc_auc_score(rows.label == "fraud", rows.score))
+"""
 
 
 def processor_time(work: Callable[[], Any], repeats: int = 2) -> tuple[float, Any]:
@@ -39,7 +51,10 @@ def processor_time(work: Callable[[], Any], repeats: int = 2) -> tuple[float, An
 
 
 def upload(path: Path, label: str) -> Any:
-    return read(path, path.name, ReadOptions(label=label), ReadLimits()).arrays
+    """The `x` and `y` that a request gets from the file."""
+    contents = Contents.of(read(path, options=ReadOptions(label=label)))
+    arrays = usual_arrays(contents.frame) if contents.frame else contents.arrays
+    return {name: array.load() for name, array in arrays.items()}
 
 
 def peak_growth(path: Path, label: str) -> tuple[int, int]:
@@ -171,6 +186,29 @@ def predictions(folder: Path) -> Iterator[Comparison]:
         yield Comparison(title, ours, "pandas", theirs, found == expected, 2)
 
 
+def verdict(folder: Path) -> Comparison:
+    """From a large CSV to its figures, each side in a new process."""
+    rng, count, path = np.random.default_rng(3), 3_000_000, folder / "scored.csv"
+    fraud = rng.random(count) < 0.1
+    score = (1 / (1 + np.exp(2 - 3 * fraud - rng.normal(size=count)))).round(6)
+    columns = {
+        "id": rng.permutation(count),
+        "label": np.where(fraud, "fraud", "genuine"),
+        "prediction": np.where(score > 0.5, "fraud", "genuine"),
+        "score": score,
+        "region": rng.choice(["north", "south", "east", "west"], count),
+    }
+    csv.write_csv(pa.table(columns), path, csv.WriteOptions(quoting_style="none"))
+    options = "--label label --prediction prediction --score score --positive-label fraud --json"
+    ours = ["-m", "genbound_service.cli", "evaluate", path, *options.split()]
+    commands = [*ours, "--require", "accuracy >= 0.9"], ["-c", WITH_PANDAS, path]
+    runs = (partial(subprocess.check_output, [sys.executable, *each]) for each in commands)
+    (seconds, answer), (baseline, auc) = raced(*runs, rounds=3)
+    [found] = (row["estimate"] for row in json.loads(answer)["metrics"] if row["metric"] == "auc")
+    work, peer = "genbound evaluate, a CSV of 3,000,000 rows", "pandas and scikit-learn"
+    return Comparison(work, seconds, peer, baseline, bool(np.isclose(found, float(auc))), 4)
+
+
 def download() -> Comparison:
     values, file = np.random.default_rng(1).normal(size=(10_000, 50)), io.BytesIO()
     ours, text = processor_time(lambda: b"".join(write(values, "csv")))
@@ -186,4 +224,5 @@ def measure(data: Path) -> Iterator[Comparison]:
             (path := Path(folder) / name).write_bytes(content)
             yield from reading(title, path, baseline, bare)
         yield from predictions(Path(folder))
+        yield verdict(Path(folder))
     yield download()
