@@ -8,7 +8,7 @@ from pydantic import Field
 from genbound.fields import Model
 
 ColumnType = Literal["integer", "number", "boolean", "text", "list", "other"]
-ColumnRole = Literal["model", "item", "grade"]
+ColumnRole = Literal["model", "item", "grade", "answer"]
 COUNTS_ROWS = "counts the rows"
 ID_NAME = re.compile(
     r"(?i:id|idx|index|#|no\.?|nr\.?|row|row[ _]?(number|num|no|id)|unnamed: \d+|.*[ _.-]id)"
@@ -41,5 +41,7 @@ class ColumnInfo(Model):
     not_numbers: str | None = Field(None, description="Why it cannot serve as numbers.")
     not_labels: str | None = Field(None, description="Why it cannot serve as labels.")
     role: ColumnRole | None = Field(
-        None, description="What the column means, if the format of an evaluation's log says so."
+        None,
+        description="What the column means, if the format of an evaluation's log says so. `answer` "
+        "is the expected answer, the model's own, or anything else that the run produced.",
     )

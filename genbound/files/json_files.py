@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from pydantic_core import from_json
@@ -30,7 +31,7 @@ def read_json(source: Source, options: ReadOptions, limits: ReadLimits) -> Uploa
     if log := find_log(content, source.name):
         return records_upload(log, options, limits)
     records = _records(content, options.orient, limits) if isinstance(content, dict) else content
-    if not all(isinstance(record, dict) for record in records):
+    if set(map(type, records)) - {dict}:
         records = [{"0": record} for record in records]
     return records_upload(RecordTable(Reading(format="json"), records, {}), options, limits)
 
@@ -42,20 +43,19 @@ def parsed_size(text: bytes) -> int:
 
 def records_upload(table: RecordTable, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The upload of a table that has a row for each record, and a column for each dotted path."""
-    reading, records, roles = table
-    names, columns = [], []
-    for name, values in _fields(records):
+    names, columns, known = list[str](), [], {}
+    for name, values in _fields(table.records):
+        known[len(names)] = {"role": table.role_of(name, values)}
         names.append(name)
         check_width(len(names))
-        limits.check_arrays(8 * len(names) * len(records))
+        limits.check_arrays(8 * len(names) * len(values))
         columns.append(standard(arrow_column(values)))
     index = {place for place, name in enumerate(names) if name == _INDEX}
-    known = {place: {"role": roles.get(name)} for place, name in enumerate(names)}
-    return table_upload(reading, names, columns, options, index, known=known)
+    return table_upload(table.reading, names, columns, options, index, known=known)
 
 
 def _fields(records: list[Record], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
-    for key in dict.fromkeys(key for record in records for key in record):
+    for key in dict.fromkeys(chain.from_iterable(records)):
         values = [record.get(key) for record in records]
         if list in (kinds := set(map(type, values))):
             kinds = set(map(type, values := list(map(_by_position, values))))

@@ -18,6 +18,8 @@ from genbound.data.reading import FormatName, Reading
 from genbound.files.upload import unreadable
 
 Record = dict[str, Any]
+# Where the harness, Inspect and promptfoo keep the question and what is known of it.
+_QUESTION_FIELDS = {"doc", "input", "metadata", "vars", "testCase", "prompt"}
 
 
 class GradedSample(NamedTuple):
@@ -38,7 +40,15 @@ class RecordTable(NamedTuple):
 
     reading: Reading
     records: list[Record]
-    roles: dict[str, ColumnRole]
+    roles: dict[str, ColumnRole | None]
+
+    def role_of(self, name: str, values: list[Any]) -> ColumnRole | None:
+        """The role of a column. Those that describe the question have none."""
+        if name in self.roles or not self.roles:
+            return self.roles.get(name)
+        pairs = zip(values, self.records, strict=True)
+        is_target = all(str(value) == str(record.get("target")) for value, record in pairs)
+        return "answer" if is_target or name.split(".")[0] not in _QUESTION_FIELDS else None
 
 
 def find_log(content: Any, file: PurePath) -> RecordTable | None:
@@ -59,7 +69,7 @@ def _table(format: FormatName, samples: list[GradedSample], notes: list[str]) ->
         row = {"model": model, "item": item, "epoch": epochs[model, item]}
         row |= {column: grades.get(name) for name, column in columns.items()}
         rows.append(row | {name: value for name, value in fields.items() if name not in row})
-    roles: dict[str, ColumnRole] = {"model": "model", "item": "item"}
+    roles: dict[str, ColumnRole | None] = {"model": "model", "item": "item", "epoch": None}
     roles |= dict.fromkeys(columns.values(), "grade")
     return RecordTable(Reading(format=format, notes=notes[:20]), rows, roles)
 

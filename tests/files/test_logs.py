@@ -5,6 +5,7 @@ import zlib
 import pyarrow as pa
 import pytest
 
+import genbound
 from genbound.errors import TooLarge
 from genbound.files import ReadLimits, read
 from tests.files.logs import harness_line, inspect_log, json_lines, promptfoo_log, promptfoo_result
@@ -13,7 +14,7 @@ from tests.refusals import refused
 
 
 def roles_of(upload):
-    return {info.name: info.role for info in upload.columns if info.role}
+    return {info.name: info.role for info in upload.columns if info.role not in (None, "answer")}
 
 
 def test_harness_samples_give_a_grade_for_each_metric_that_is_a_mean(tmp_path):
@@ -134,3 +135,17 @@ def test_each_provider_and_prompt_of_promptfoo_is_a_model(upload):
     table = columns_of(upload(json.dumps(promptfoo_log(results))))
     assert table["model"] == ["p, prompt 1", "p, prompt 2", "q"]
     assert len(set(table["item"])) == 1
+
+
+@pytest.mark.parametrize("tied_by", [None, "passage"])
+def test_only_what_describes_the_question_can_tie_rows_together(upload, tied_by):
+    """Each of 40 answers is always right or always wrong, which says nothing of the sampling."""
+    lines = []
+    for number in range(400):
+        word, right = f"word {number % 40}", number % 40 < 30
+        doc = {"question": number, "solution": word} | ({tied_by: word[::-1]} if tied_by else {})
+        line = {"doc_id": number, "doc": doc, "target": word, "arguments": [], "resps": word[1:]}
+        lines.append(line | {"filtered_resps": word[2:], "metrics": ["acc"], "acc": float(right)})
+    result = genbound.evaluate(upload(json.dumps(lines)), claims=["accuracy >= 0.7"])
+    assert result.passed == (tied_by is None)
+    assert ("doc.passage" in result.summary) == (tied_by is not None)

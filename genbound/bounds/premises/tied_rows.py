@@ -108,9 +108,15 @@ class TieFinder:
 
     @cached_property
     def _candidates(self) -> list["_Candidate"]:
-        unused = sorted(self.frame.columns.keys() - set(self.used))
-        kinds = ("integer", "number", "text")
-        return [_Candidate(self, name) for name in unused if self.frame.columns[name].type in kinds]
+        used = set(self.used)
+        # Rows with the same answer or grade fare alike, however they were drawn.
+        return [
+            _Candidate(self, name)
+            for name, info in sorted(self.frame.columns.items())
+            if name not in used
+            and info.type in ("integer", "number", "text")
+            and info.role not in ("answer", "grade")
+        ]
 
 
 class _Candidate:
