@@ -38,7 +38,9 @@ def _path(subject: Subject) -> str:
 
 def _path_part(name: str) -> str:
     """MLflow refuses most punctuation in a name, so `<=50K` becomes `_3C_3D50K`."""
-    escaped = re.sub(r"[^\w. -]", lambda sign: percent_encoded(sign[0]), name).replace("%", "_")
+    escaped = re.sub(r"[^\w. -]", lambda sign: percent_encoded(sign[0], safe=""), name).replace(
+        "%", "_"
+    )
     return re.sub(r"^\.|^$", "_2E", escaped.replace("~", "_7E"))
 
 

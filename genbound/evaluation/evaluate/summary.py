@@ -69,15 +69,20 @@ def describe_claim(table: ScoredTable, claim: ClaimAnswer, doubt: str | None) ->
     asked = f"{claim.text}{_for_each(table) if claim.k is None else ''}"
     sentences = [_describe_verdict(table, claim, asked, doubt)]
     if claim.worst_group is not None:
-        is_open = claim.verdict != "fails" and NAMES[claim.metric][1] == "worst"
-        role = "The group with the worst limit" if is_open else "The worst group"
-        sentences.append(f"{role} is {quoted(str(claim.worst_group))}.")
+        sentences.append(f"{_role_of_group(claim)} {quoted(str(claim.worst_group))}.")
     if claim.covers is not None:
         parts = {"classes": claim.definition.averages, "groups": NAMES[claim.metric][1]}
         open_lists = [f"`{n}`" for n, used in parts.items() if used and not table.request.has(n)]
         only = f"only the table's {claim.covers}; list any others in {' and '.join(open_lists)}"
         sentences.append(f"It covers {only if open_lists else f'all {claim.covers}'}.")
     return printable(" ".join(sentences))
+
+
+def _role_of_group(claim: ClaimAnswer) -> str:
+    if NAMES[claim.metric][1] == "gap":
+        return "The group that measures worst is"
+    has_failed = claim.verdict == "fails" and claim.side == claim.definition.bad_side
+    return "It fails in group" if has_failed else "The group with the worst limit is"
 
 
 def _for_each(table: ScoredTable) -> str:

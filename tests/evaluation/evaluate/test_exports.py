@@ -1,6 +1,7 @@
 """An evaluation as flat figures, as Markdown, as JUnit XML and as a saved report."""
 
 import re
+from posixpath import normpath
 from xml.etree import ElementTree
 
 import numpy as np
@@ -26,7 +27,7 @@ def test_the_flat_figures_are_the_results_numbers_under_plain_names():
     assert figures["claims/accuracy/at_least_0.95/limit"] == RESULT.claims[0].bound.value
     assert (figures["passed"], figures["n"], figures["accuracy/estimate"]) == (0, 1000, 0.973)
     assert sum(name.endswith("/estimate") for name in figures) == len(RESULT.metrics)
-    assert all(re.fullmatch(r"[\w. /-]+", name) for name in figures)
+    assert all(re.fullmatch(r"[\w. /-]+", name) and normpath(name) == name for name in figures)
     assert {type(value) for value in figures.values()} == {float}
 
 
