@@ -35,8 +35,15 @@ def shell(script, service, folder):
     return subprocess.check_output(command, cwd=folder, env=variables, text=True)
 
 
+def assert_output_is_real(page, language, printed):
+    """An `output` block shows part of what the block before it prints."""
+    pattern = rf"^```{language}\n[^`]*^```\n\n```output\n(.*?)^```"
+    for shown in re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE):
+        assert " ".join(shown.split()) in " ".join(printed.split())
+
+
 @pages_with("python")
-def test_python_blocks(page, embedded, monkeypatch):
+def test_python_blocks(page, embedded, monkeypatch, capsys):
     monkeypatch.setenv("GENBOUND_URL", embedded.url)
     code = "\n".join(blocks(page, "python"))
     # In a process of its own, `asyncio.run` does not meet the browser tests' event loop.
@@ -44,11 +51,14 @@ def test_python_blocks(page, embedded, monkeypatch):
         subprocess.run([sys.executable, "-W", "error", "-c", code], check=True)
     else:
         exec(compile(code, page, "exec"), {})
+        assert_output_is_real(page, "python", capsys.readouterr().out)
 
 
 @pages_with("sh")
 def test_shell_blocks(page, embedded, tmp_path):
-    assert '"state":"failed"' not in shell("\n".join(blocks(page, "sh")), embedded, tmp_path)
+    printed = shell("\n".join(blocks(page, "sh")), embedded, tmp_path)
+    assert '"state":"failed"' not in printed
+    assert_output_is_real(page, "sh", printed)
 
 
 def test_the_readme_shows_a_real_verdict(embedded, tmp_path):
