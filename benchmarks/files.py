@@ -35,8 +35,10 @@ WITH_PANDAS = """
 import sys, pandas
 from sklearn.metrics import classification_report, roc_auc_score
 rows = pandas.read_csv(sys.argv[1])
-classification_report(rows.label, rows.prediction)
-print(roc_auc_score(rows.label == "fraud", rows.score))
+# scikit-learn would take ten times as long on the labels as text.
+label, prediction = (rows[name] == "fraud" for name in ("label", "prediction"))
+classification_report(label, prediction)
+print(roc_auc_score(label, rows.score))
 """
 
 

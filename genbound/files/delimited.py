@@ -4,6 +4,7 @@ import re
 from array import array
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ from genbound.files.totals import refuse_totals
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
 _BLOCK = 1 << 20
+_MAX_THREADS = 4
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _NUMBERS = (pa.int64(), pa.float64())
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -151,8 +153,7 @@ class _Body:
 
     def _read_as(self, types: list[Any]) -> tuple[list[Any], RowNumber] | None:
         lines, batches, size = array("i"), [], 0
-        for block in self._blocks():
-            batch, found = self._split(block, types)
+        for block, batch, found in self._split_blocks(types):
             if not len(found):
                 continue
             if batch is None or (pa.int64() in types and self._has_leading_zero(block)):
@@ -162,13 +163,24 @@ class _Body:
             self.limits.check_arrays(size := size + batch.get_total_buffer_size())
         return pa.Table.from_batches(batches).columns, lines.__getitem__
 
+    def _split_blocks(self, types: list[Any]) -> Iterator[tuple[Block, Any, Any]]:
+        """Each block with what `_split` gives, in order. Other threads parse a few blocks ahead."""
+        threads, pending = min(pa.cpu_count(), _MAX_THREADS), deque[Any]()
+        with ThreadPoolExecutor(threads) as pool:
+            for block in self._blocks():
+                pending.append(pool.submit(lambda b: (b, *self._split(b, types)), block))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            yield from (each.result() for each in pending)
+
     def _has_leading_zero(self, block: Block) -> bool:
         """Whether a cell starts as 007 or 0x7 does. Arrow would read either as 7."""
         data = np.frombuffer(b"\n" + block.data, np.uint8)
-        before = data[:-2]
-        starts = (before == ord(self.delimiter)) | (before <= ord('"'))
-        after = data[2:][starts & (data[1:-1] == ord("0"))]
-        return bool((((after >= ord("0")) & (after <= ord("9"))) | (after | 32 == ord("x"))).any())
+        before, after = data[:-2], data[2:]
+        found = data[1:-1] == ord("0")
+        found &= (before == ord(self.delimiter)) | (before <= ord('"'))
+        found &= (after - ord("0") < 10) | (after | 32 == ord("x"))
+        return bool(found.any())
 
     def _blocks(self) -> Iterator[Block]:
         # Arrow pays for each column of each block, so wide tables get longer blocks.

@@ -50,7 +50,8 @@ def _is_npz(source: Source, _: ReadOptions) -> bool:
 def _is_libsvm(source: Source, options: ReadOptions) -> bool:
     if options.format:
         return options.format == "libsvm"
-    return bool(_function("libsvm:is_libsvm")(Text(source, options)))
+    text = Text(source, options)
+    return ":" in text.head.text and bool(_function("libsvm:is_libsvm")(text))
 
 
 _COLUMNS = ("label", "drop", "keep", "similar_labels")

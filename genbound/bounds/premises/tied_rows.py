@@ -173,13 +173,15 @@ class _Candidate:
         """A number for each scored row, in the cells' order; None if no two rows share one."""
         import pyarrow.compute as pc
 
-        cells = self.table.frame.load(self.name)
+        cells = self.table.frame.raw_column(self.name)
         if self.is_text:
-            coded = cells.dictionary_encode()
-            if len(coded.dictionary) == len(cells):
-                return None
-            is_blank = pc.equal(coded.dictionary, "")
-            cells = pc.if_else(is_blank, None, pc.rank(coded.dictionary)).take(coded.indices)
+            if len(cells.dictionary) >= len(cells):
+                # Ids are held with a code for each row, even where they repeat.
+                cells = cells.cast("string").dictionary_encode()
+                if len(cells.dictionary) == len(cells):
+                    return None
+            ranks = pc.rank(cells.dictionary, tiebreaker="dense")
+            cells = pc.if_else(pc.equal(cells.dictionary, ""), None, ranks).take(cells.indices)
         elif cells.null_count:
             cells = pc.if_else(cells.is_valid(), pc.rank(cells, tiebreaker="dense"), None)
         values: NDArray[Any] = cells.fill_null(0).to_numpy()
