@@ -72,3 +72,5 @@ class AsyncClient(Calls):
     preview = _awaitable(Calls._preview)
     download = _awaitable(Calls._download)
     export = _awaitable(Calls._export)
+    export_table = _awaitable(Calls._export_table)
+    ids = _awaitable(Calls._ids)

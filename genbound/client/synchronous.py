@@ -72,3 +72,5 @@ class Client(Calls):
     preview = _blocking(Calls._preview)
     download = _blocking(Calls._download)
     export = _blocking(Calls._export)
+    export_table = _blocking(Calls._export_table)
+    ids = _blocking(Calls._ids)

@@ -26,7 +26,7 @@ from genbound.data.data_field import (
     replace_sources,
 )
 from genbound.data.datasets import Dataset
-from genbound.data.descriptions import DatasetInfo, DatasetList, Preview
+from genbound.data.descriptions import DatasetInfo, DatasetList, Preview, TableIds
 from genbound.data.needs import needs_of
 from genbound.data.references import Reference
 from genbound.data.resolving import refuse_shared
@@ -142,6 +142,12 @@ class Transfers(Exchange):
         path = f"/v1/datasets/{segment(dataset)}/rows"
         response = yield from self._send("GET", path, params={"limit": limit})
         return Preview.model_validate_json(response.content, extra="ignore")
+
+    def _ids(self, dataset: str, join: str | None = None) -> Steps[TableIds]:
+        """The columns of a table that can be ids, and how well they match a table to `join`."""
+        path, query = f"/v1/datasets/{segment(dataset)}/ids", {"join": join} if join else {}
+        response = yield from self._send("GET", path, params=query)
+        return TableIds.model_validate_json(response.content, extra="ignore")
 
     def _request_body(self, request: type[Model], fields: Mapping[str, Any]) -> Steps[Any]:
         """Fields as JSON holds them. Tables and large arrays are uploaded, and referred to."""

@@ -138,7 +138,8 @@ class Choice:
         frame, label = self.frame, label or self.find("label")
         usual = usual_label(frame)
         aside = [label or (None if expected and usual in expected.names else usual)]
-        names = self.offered([*aside, *id_columns(frame)] if kind.has_named_rows else aside)
+        # In a table of models, one may well be called `target`.
+        names = self.offered([label, *id_columns(frame)] if kind.has_named_rows else aside)
         if label in names:
             message = f"has the labels, {quoted(label)}, among the features; remove them"
             raise InvalidInput(f"{self.field}.columns", message, code="same_data")

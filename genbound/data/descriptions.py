@@ -10,10 +10,13 @@ from genbound.data.array_info import ArrayInfo
 from genbound.data.column_info import ColumnInfo
 from genbound.data.frames import Frame
 from genbound.data.reading import Reading
+from genbound.data.row_ids import IdMatch
 from genbound.reports.display import Displayed
 
 
 class DatasetInfo(Displayed):
+    """A stored data set: its arrays, or its columns."""
+
     id: str = Field(description="For an upload, a hash of the content.")
     arrays: dict[str, ArrayInfo] = Field(
         description="Of a table, `x` and `y`, if its columns are fit for them as they are."
@@ -46,5 +49,17 @@ def _shown(cell: Any) -> Any:
     return cell
 
 
+class TableIds(Displayed):
+    """What can tell a table's rows apart, and pair them with the rows of another table."""
+
+    ids: list[str] = Field(description="The columns that differ in every row, the likeliest first.")
+    matches: list[IdMatch] = Field(
+        description="With `join`: the pairs of columns that seem to hold the same ids, the best "
+        "first. With `on`, that pair alone."
+    )
+
+
 class DatasetList(Displayed):
+    """The data sets that a caller can use."""
+
     datasets: list[DatasetInfo] = Field(description="Uploads, newest first, then the built-in one.")

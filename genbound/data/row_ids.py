@@ -105,13 +105,39 @@ def _comparable(first: Any, second: Any) -> tuple[Any, Any]:
     return first.cast("string"), second.cast("string")
 
 
+def _match(on: str, own: Any, join_on: str, other: Any, distinct: bool) -> IdMatch:
+    import pyarrow.compute as pc
+
+    same_order = own.equals(other)
+    matched = len(own) if same_order else pc.is_in(own, other).true_count
+    return IdMatch(
+        on=on,
+        join_on=join_on,
+        matched=matched,
+        usable=distinct and matched == len(own) == len(other),
+        same_order=same_order,
+        counts_rows=_counts_rows(own) and _counts_rows(other),
+    )
+
+
+def id_match(first: Frame, on: str, second: Frame, join_on: str) -> IdMatch:
+    """How well two columns that a user chose would join their tables."""
+    own, other = _comparable(_ids(first, on, "on"), _ids(second, join_on, "join_on"))
+    return _match(on, own, join_on, other, _is_distinct(own) and _is_distinct(other))
+
+
+def _ids(frame: Frame, name: str, field: str) -> Any:
+    if frame.columns[name].missing or frame.columns[name].type in ("list", "other"):
+        refuse(field, frame.faults(name, text=True), "give each row an id")
+    return frame.load(name)
+
+
 def id_matches(first: SourceRows, second: SourceRows) -> list[IdMatch]:
     """The pairs of columns, one of each table, that seem to name the same things; the best first.
 
     Both hold mostly the same values, each once; or exactly the same many values, equally often;
     or they share a name and are ids.
     """
-    import pyarrow.compute as pc
 
     def candidates(rows: SourceRows) -> list[tuple[str, Any, bool]]:
         frame = rows.frame
@@ -128,25 +154,15 @@ def id_matches(first: SourceRows, second: SourceRows) -> list[IdMatch]:
             if is_fraction and cells.type != other_cells.type:
                 continue
             own, other = _comparable(cells, other_cells)
-            distinct, same_order = is_distinct and other_is_distinct, own.equals(other)
-            matched = len(own) if same_order else pc.is_in(own, other).true_count
-            complete = matched == len(own) == len(other)
+            distinct = is_distinct and other_is_distinct
+            match = _match(name, own, other_name, other, distinct)
             if distinct:
-                alike = 2 * matched >= min(len(own), len(other))
+                alike = 2 * match.matched >= min(len(own), len(other))
             else:
-                alike = complete and own.sort().equals(other.sort())
+                alike = match.matched == len(other) and own.sort().equals(other.sort())
             is_id = _is_named_id(first.frame, name) or (distinct and not is_fraction)
             if alike or (is_id and folded(name) == folded(other_name)):
-                found.append(
-                    IdMatch(
-                        on=name,
-                        join_on=other_name,
-                        matched=matched,
-                        usable=distinct and complete,
-                        same_order=same_order,
-                        counts_rows=_counts_rows(cells) and _counts_rows(other_cells),
-                    )
-                )
+                found.append(match)
     return sorted(found, key=lambda m: (m.counts_rows, not m.usable, -m.matched, m.on))
 
 
@@ -164,10 +180,7 @@ def join_order(
     """For each row of the first table, the row of the second that has its id."""
     import pyarrow.compute as pc
 
-    for frame, name in [(first.frame, on), (second.frame, join_on)]:
-        if frame.columns[name].missing or frame.columns[name].type in ("list", "other"):
-            refuse(field, frame.faults(name, text=True), "give each row an id")
-    own, other = first.frame.load(on), second.frame.load(join_on)
+    own, other = _ids(first.frame, on, field), _ids(second.frame, join_on, field)
     if _counts_rows(own) and _counts_rows(other) and (match := contradiction(first, second)):
         raise InvalidInput(
             field,

@@ -11,7 +11,7 @@ from genbound.data.arrays import Array, Kind
 from genbound.data.column_info import ColumnInfo
 from genbound.data.contents import Contents
 from genbound.data.data_field import BY_CONTENT, DataField, is_source
-from genbound.data.frames import COLUMN_CURE, Frame, distinct_names, quoted, refuse
+from genbound.data.frames import COLUMN_CURE, Frame, quoted, refuse
 from genbound.data.references import TableReference
 from genbound.errors import InvalidInput
 from genbound.reports.display import IN_BRIEF
@@ -44,13 +44,15 @@ class Table(DataField):
     def for_rows(cls, rows: Array, columns: Mapping[str, Any]) -> Self:
         """A result for each row of an array, after the rows' ids, or else their numbers from 0."""
         source = rows.source_rows
-        if source is not None and source.id_column is not None:
-            name, ids = source.id_column, source.frame.load(source.id_column)
-        else:
-            name, ids = "row", np.arange(rows.shape[0])
-        name = f"{name}#id" if name in columns else name
-        names = distinct_names([name, *columns])
-        return cls(Frame.of(dict(zip(names, [ids, *columns.values()], strict=True))))
+        if source is None or (name := source.id_column) is None:
+            return cls.with_ids("row", np.arange(rows.shape[0]), columns)
+        return cls.with_ids(name, source.frame.load(name), columns)
+
+    @classmethod
+    def with_ids(cls, name: str, ids: Any, columns: Mapping[str, Any]) -> Self:
+        """A column of ids, then those of `columns` that are not None."""
+        given = {own: cells for own, cells in columns.items() if cells is not None}
+        return cls(Frame.of({f"{name}#id" if name in given else name: ids, **given}))
 
     @property
     def columns(self) -> Mapping[str, ColumnInfo]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -10,10 +11,13 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from genbound.data.arrays import Array
 from genbound.data.builtin_data import find_builtin
 from genbound.data.contents import Finder
 from genbound.data.data_field import BY_CONTENT, data_fields
+from genbound.data.datasets import Dataset
 from genbound.data.resolving import check_fields, resolve
+from genbound.data.tables import Table
 from genbound.fields import Model
 from genbound.operations.formula import BoundRequest, BoundValues
 from genbound.operations.resources import Form, Topic
@@ -34,7 +38,6 @@ POWER = 0.9
 
 def no_progress(_: float) -> None:
     """The `Progress` of a caller who does not watch."""
-    pass
 
 
 def lazy(name: str) -> Callable[..., Any]:
@@ -141,6 +144,15 @@ class Cost:
     peak_bytes: float
 
 
+def linear_cost(request: Model) -> Cost:
+    """The cost of work that sorts or sums the request's data a few times."""
+    fields = [field for _, field in data_fields(request)]
+    fields += [part for each in fields if isinstance(each, Dataset) for part in each.values()]
+    entries = sum(math.prod(each.shape) for each in fields if isinstance(each, Array))
+    entries += sum(each.rows for each in fields if isinstance(each, Table))
+    return Cost(0.3 + 2e-7 * entries, 2.5e8 + 80 * entries)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sharded(Generic[RequestT, ResultT]):
     """Work that spreads over workers. `plan` reads only the request and its arrays' `info`."""
@@ -166,7 +178,7 @@ class Experiment(Operation[RequestT], Generic[RequestT, ResultT]):
 
     result: type[ResultT]
     check: Callable[[RequestT], None] = lambda request: None
-    cost: Callable[[RequestT], Cost]
+    cost: Callable[[RequestT], Cost] = linear_cost
     # A function, a `lazy` one, or a `Sharded`.
     run: Callable[[RequestT, Progress], ResultT]
     # Whether results, and shared parts, are never evicted: trained models and secret draws.

@@ -10,6 +10,7 @@ from pydantic import Field
 from genbound.data.arrays import Array, Labels, Matrix
 from genbound.data.datasets import Dataset
 from genbound.data.needs import Parameters, SameColumnsAs, SameRowsAs
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput, NumericalError
 from genbound.fields import Model
 from genbound.numerics.monte_carlo import trial_shards
@@ -21,6 +22,8 @@ from genbound.sparse.training.targets import check_comparable, describe_error, e
 
 
 class PredictRequest(Model):
+    """A trained model, and the rows to apply it to."""
+
     model: Annotated[Dataset, Parameters()] = Field(
         description="The `model` that `self-certify` or `sparse-train` gave."
     )
@@ -33,9 +36,15 @@ class PredictRequest(Model):
 
 
 class PredictResult(Result):
+    """The model's answer for each sample."""
+
+    per_row: Table = Field(
+        description="Each sample's id and `prediction`, with a binary model's `score`. With "
+        "`labels`, also its `label`, and its `loss`, of which `error` is the mean."
+    )
     predictions: Array = Field(
-        description="A label or a quantity for each sample. A model of one label against the rest "
-        "gives 1 for that label and 0 for the rest."
+        description="A label or a quantity for each sample. A model of one label against several "
+        "others answers `not LABEL` for them; or, if labels are numbers, −1 (0 if the label is −1)."
     )
     scores: Array = Field(description="Samples × outputs. A binary score above 0 is positive.")
     classes: list[float] | list[str] | None = Field(description="The model's; null for regression.")
@@ -45,23 +54,27 @@ class PredictResult(Result):
 
 
 def check(request: PredictRequest) -> None:
+    """Refuse samples or labels that do not fit the model."""
     model = StoredModel.of(request.model, request.samples)
     if request.samples.shape[1] != model.dimension:
         raise InvalidInput(
             "samples",
             f"its rows have {request.samples.shape[1]} columns, but the model takes "
             f"{model.dimension}; give one row for each sample",
+            code="wrong_shape",
         )
     if request.labels is None:
         return
     given, count = request.labels.shape[0], request.samples.shape[0]
     if given != count:
-        raise InvalidInput("labels", f"has {given} labels for {count} samples; give one a row")
+        message = f"has {given} labels for {count} samples; give one a row"
+        raise InvalidInput("labels", message, code="wrong_shape")
     classes = request.model.get("classes")
     check_comparable(request.labels.info, model.task, classes.info if classes else None, "labels")
 
 
 def cost(request: PredictRequest) -> Cost:
+    """About how much time and memory a request takes."""
     model, rows = StoredModel.of(request.model, request.samples), request.samples.shape[0]
     inputs = request.model["weights"].shape[1]
     classes = request.model.get("classes")
@@ -73,12 +86,13 @@ def cost(request: PredictRequest) -> Cost:
 
 
 def plan(request: PredictRequest) -> Sequence[range]:
-    # Each shard loads the model again, so it is given a few seconds of work.
+    """The runs of rows that workers take. Each loads the model, so it gets seconds of work."""
     seconds = StoredModel.of(request.model, request.samples).row_seconds
     return trial_shards(request.samples.shape[0], seconds / 4)
 
 
 def run_shard(request: PredictRequest, rows: range, progress: Progress) -> Part:
+    """The scores of a run of rows."""
     with np.errstate(over="ignore", invalid="ignore"):
         scores = StoredModel.of(request.model, request.samples).scores(
             request.samples, rows, progress
@@ -89,20 +103,27 @@ def run_shard(request: PredictRequest, rows: range, progress: Progress) -> Part:
 
 
 def merge(request: PredictRequest, parts: Sequence[Part]) -> PredictResult:
+    """The predictions, and their error if there are labels."""
     predictor = Predictor.from_dataset(
         request.model, StoredModel.of(request.model, request.samples).task
     )
     scores = np.vstack([part["scores"] for part in parts])
     summary, error = f"Predicted {len(scores):,} {'samples' if len(scores) > 1 else 'sample'}", None
+    predicted, is_binary = predictions(predictor, scores), predictor.task == "binary"
+    columns = {"prediction": predicted, "score": scores[:, 0] if is_binary else None}
     if request.labels is not None:
+        labels = request.labels.dense(None)
         with np.errstate(over="ignore"):
-            error = float(errors(predictor, scores, request.labels.dense(None)).mean())
+            losses = errors(predictor, scores, labels)
+            error = float(losses.mean())
+        columns |= {"label": labels, "loss": losses}
         if not math.isfinite(error):
             raise NumericalError("model.weights: the squared errors overflow; rescale the weights")
         summary += f", with {describe_error(predictor.task, error)}"
     return PredictResult(
         summary=summary + ".",
-        predictions=Array(predictions(predictor, scores)),
+        per_row=Table.for_rows(request.samples, columns),
+        predictions=Array(predicted),
         scores=Array(scores),
         classes=None if predictor.classes is None else predictor.classes.tolist(),
         error=error,
@@ -111,6 +132,7 @@ def merge(request: PredictRequest, parts: Sequence[Part]) -> PredictResult:
 
 operation = Experiment(
     name="predict",
+    version=2,
     title="Predict with a trained model",
     topic="quality",
     rank=60,

@@ -125,12 +125,6 @@ def check(request: MembershipAuditRequest) -> None:
         )
 
 
-def cost(request: MembershipAuditRequest) -> Cost:
-    """About how much time and memory a request takes."""
-    count = sum(request.sizes())
-    return Cost(0.3 + 2e-7 * count, 2.5e8 + 80 * count)
-
-
 def run(request: MembershipAuditRequest, progress: Progress) -> MembershipAuditResult:
     """Test the scores for a leak, and bound ε from below."""
     sign, delta = 1.0 if request.higher_is_member else -1.0, request.delta
@@ -192,7 +186,6 @@ operation = Experiment(
     request=MembershipAuditRequest,
     result=MembershipAuditResult,
     check=check,
-    cost=cost,
     run=run,
     example=_FORMS[0].example,
     forms=_FORMS,

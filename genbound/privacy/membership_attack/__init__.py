@@ -24,7 +24,7 @@ def _example() -> dict[str, object]:
 
 operation = Experiment(
     name="membership-attack",
-    version=2,
+    version=3,
     topic="leaks",
     rank=20,
     title="Attack a model, with other models as references",

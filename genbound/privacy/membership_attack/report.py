@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -9,6 +10,7 @@ from scipy.special import ndtr
 from genbound.bounds.premises.verdicts import summarize
 from genbound.bounds.theory.information import capped, most_true_positives
 from genbound.data.arrays import Array
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
@@ -40,29 +42,31 @@ class Target:
 
     def __init__(self, request: MembershipAttackRequest, progress: Progress) -> None:
         self.request = request
+        self.place, self.base = request.place_of("target") or 0, request.place_of("base")
+        self.name = (request.model_names or range(request.models))[self.place]
         self.design: Design = "pairs" if request.paired else "split"
         self.signals, members = request.by_model()
-        self.is_member = members[request.target] == 1
+        self.is_member = members[self.place] == 1
         if self.is_member.all() or not self.is_member.any():
             raise InvalidInput(
                 "target",
-                f"model {request.target} trained on all of the records or on none; attack a model "
+                f"model {self.name} trained on all of the records or on none; attack a model "
                 "that has both members and non-members among them",
                 code="too_few",
             )
-        if request.base is not None and members[request.base].any():
+        if self.base is not None and members[self.base].any():
             raise InvalidInput(
                 "base", "has members; name a model that trained on no record", code="premise"
             )
         others = [
-            each for each in range(request.models) if each not in (request.target, request.base)
+            each for each in range(request.models) if each not in (self.place, self.base)
         ]
         self.coins = len(self.is_member) // 2 if request.paired else len(self.is_member)
-        self.references = references.unrelated(members, request.target, others, self.coins)
+        self.references = references.unrelated(members, self.place, others, self.coins)
         self.related = len(others) - len(self.references)
-        if not self.references and request.base is not None:
-            self.references = [request.base]
-        self.scale = references.Scale(request.signal, self.signals, request.target)
+        if not self.references and self.base is not None:
+            self.references = [self.base]
+        self.scale = references.Scale(request.signal, self.signals, self.place)
         if not request.paired and references.looks_transposed(self.signals, self.scale):
             raise InvalidInput(
                 "signals",
@@ -70,7 +74,7 @@ class Target:
                 "rows differ as records do; transpose it and `members`, to give a row to a model",
                 code="wrong_shape",
             )
-        self.logits, self.probabilities = self.scale.convert(self.signals[request.target])
+        self.logits, self.probabilities = self.scale.convert(self.signals[self.place])
         sides = members[self.references]
         # Whether the references' members depend on the target's, as balanced masks do.
         self.balanced = self._match_counts(sides)
@@ -98,8 +102,8 @@ class Target:
             return
         yield "lira-offline", attacks.lira_offline(self.logits, self.seen)
         outside = usual = attacks.out_logits(self.seen)
-        if self.request.base is not None:
-            usual = self.scale.convert(self.signals[self.request.base])[0]
+        if self.base is not None:
+            usual = self.scale.convert(self.signals[self.base])[0]
         yield "calibrated", fit - self._fit(usual)
         rmia = attacks.rmia(self.probabilities, self.seen)
         yield "rmia", rmia
@@ -112,7 +116,7 @@ class Target:
 
     def loss_alone(self) -> Floats:
         """The loss attack, with even the stand-in for an infinite logit set by the target alone."""
-        own = self.signals[[self.request.target]]
+        own = self.signals[[self.place]]
         return self._fit(references.Scale(self.request.signal, own, 0).convert(own[0])[0])
 
     def recommended(self, names: Collection[str]) -> str:
@@ -173,7 +177,7 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
     leakage = Leakage(evidence, rocs[strongest], privacy, target.design, delta, *gate)
     lines = [
         *leakage.lines(),
-        f"Model {request.target} was attacked by `{strongest}`, with {count:,} reference "
+        f"Model {target.name} was attacked by `{strongest}`, with {count:,} reference "
         f"{'model' if count == 1 else 'models'}.",
         *_beside_ceiling(rocs[strongest], ceiling),
     ]
@@ -190,6 +194,7 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
         attacks=rocs,
         scores=Array(scores),
         risk=None if risk is None else Array(risk),
+        per_row=_per_row(request, {"member": target.is_member, "score": scores, "risk": risk}),
         most_exposed=[] if margins is None else _most_exposed(target, scores, margins),
         ceiling=ceiling,
         ceiling_curve=ceiling_curve,
@@ -261,15 +266,31 @@ def _beside_ceiling(roc: Roc, ceiling: list[Bound]) -> list[str]:
     ]
 
 
+def _per_row(request: MembershipAttackRequest, columns: dict[str, Any]) -> Table:
+    """The records are named by their rows of the data, else by their ids, else by their places."""
+    if request.pairs is not None:
+        return Table.with_ids("row", request.pairs.dense(np.int64).ravel(), columns)
+    ids = _record_ids(request) or np.arange(len(columns["score"]))
+    return Table.with_ids("record", ids, columns)
+
+
+def _record_ids(request: MembershipAttackRequest) -> list[str] | None:
+    if len(request.signals.shape) != 2:
+        return None
+    return request.signals.columns or (None if request.paired else request.members.columns)
+
+
 def _most_exposed(target: Target, scores: Floats, margins: Floats) -> list[ExposedRecord]:
     request = target.request
     top = min(request.top, len(margins))
     chosen = np.argpartition(-margins, top - 1)[:top]
     rows = None if request.pairs is None else request.pairs.dense(None).ravel()
+    ids = _record_ids(request)
     return [
         ExposedRecord(
             record=record,
             row=None if rows is None else int(rows[record]),
+            id=None if ids is None else ids[record],
             risk=ndtr(margins[record]),
             member=bool(target.is_member[record]),
             score=scores[record],

@@ -7,11 +7,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, StrictStr
 
 from genbound.bounds.premises.verdicts import extent
 from genbound.data.arrays import Array
+from genbound.data.column_info import MAX_NAME_LENGTH
+from genbound.data.frames import listed, quoted
 from genbound.data.needs import SameColumnsAs, SameRowsAs
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Natural, NonNegative, Seed
 from genbound.operations.operation import Cost
@@ -29,13 +32,30 @@ from genbound.results import Answer, Bound, Plot, Series
 
 # The false-positive rate at which a record's risk is stated.
 RISK_RATE = 0.01
+# A table with this many rows for each column is taken to have a row for each record.
+_RECORDS_PER_MODEL = 4
 Signal = Literal["loss", "probability", "logit"]
+ModelName = Annotated[StrictStr, Field(max_length=MAX_NAME_LENGTH)]
 
 
 class ByModel(Array):
     """A signal is infinite where a model is certain. In memory it is not hashed: that is slow."""
 
     may_be_infinite = True
+    has_named_rows = True
+
+    def is_transposed(self, field: str) -> bool:
+        """An attack needs many records and few models, so a long table has a row for each record."""
+        if self.source_rows is None or len(self.shape) != 2 or self.shape[0] <= self.shape[1]:
+            return False
+        if self.shape[0] < _RECORDS_PER_MODEL * self.shape[1]:
+            raise InvalidInput(
+                f"{field}.transpose",
+                f"is needed, since {self.shape[0]:,} rows of {self.shape[1]:,} columns could be "
+                "either; set it to true if a row is a record, and to false if a row is a model",
+                code="ambiguous",
+            )
+        return True
 
     @cached_property
     def extent(self) -> tuple[float, float]:
@@ -53,7 +73,8 @@ class MembershipAttackRequest(Model):
     """What several models give the same records, and which records each was trained on."""
 
     signals: ByModel = Field(
-        description="Models × records: what each model gives each record. Or the `losses` of "
+        description="Models × records: what each model gives each record. A table may instead have "
+        "a row for each record and a column for each model. Or the `losses` of "
         "`supersample-audit`, whose record 2i + j is column j of pair i."
     )
     members: Annotated[ByModel, SameRowsAs("signals"), SameColumnsAs("signals")] = Field(
@@ -64,8 +85,12 @@ class MembershipAttackRequest(Model):
         description="`loss`: cross-entropy, or any loss from 0 up. `probability`: p, that of the "
         "true class. `logit`: ln(p/(1 − p)), or any figure that is higher for a better fit."
     )
-    target: Natural = Field(0, description="The model to attack. The others are its references.")
-    base: Natural | None = Field(
+    target: Natural | ModelName = Field(
+        0,
+        description="The model to attack: its name in the table `signals`, or its place there from "
+        "0. The others are its references.",
+    )
+    base: Natural | ModelName | None = Field(
         None,
         description="The model that the target was fine-tuned from. `calibrated` compares with it "
         "alone, and it is a reference only if there is no other.",
@@ -102,6 +127,27 @@ class MembershipAttackRequest(Model):
     def models(self) -> int:
         return self.members.shape[-2 if self.paired else 0]
 
+    @property
+    def model_names(self) -> list[str]:
+        """The models' names, if `signals` is a table that has them."""
+        rows = self.signals.source_rows
+        return (rows and rows.names()) or []
+
+    def place_of(self, field: Literal["target", "base"]) -> int | None:
+        """The row of `signals` that holds the model which this field names."""
+        model, names = getattr(self, field), self.model_names
+        if model is not None and str(model) in names:
+            return names.index(str(model))
+        if isinstance(model, str) or (model or 0) >= self.models:
+            named = f", and named {listed(names)}" if names else ""
+            raise InvalidInput(
+                field,
+                f"there is no model {quoted(str(model))}; the models are numbered from 0 to "
+                f"{self.models - 1}{named}",
+                code="unknown_name" if isinstance(model, str) else "out_of_range",
+            )
+        return model  # type: ignore[no-any-return]
+
     def by_model(self) -> tuple[NDArray[Any], NDArray[np.uint8]]:
         """The signals and the members, models × records. Supersamples are laid end to end."""
         signals, members = self.signals.dense(None), self.members.dense(np.uint8)
@@ -118,6 +164,7 @@ class ExposedRecord(Answer):
 
     record: int = Field(description="Its place in `scores` and `risk`.")
     row: int | None = Field(description="Its row of the data, if `pairs` was given.")
+    id: str | None = Field(None, description="Its id, if `signals` names the records.")
     risk: float
     member: bool = Field(description="Whether the target trained on it.")
     score: float = Field(description="The recommended attack's, on the target.")
@@ -139,6 +186,10 @@ class MembershipAttackResult(LeakageResult):
         description=f"For each record, the estimated chance that LiRA finds it, at a "
         f"false-positive rate of {RISK_RATE:.0%}, in a model that trained on it. Null unless "
         "some records were seen both in and out of training."
+    )
+    per_row: Table = Field(
+        description="Each record's id, whether it is a `member` of the target, and its `score` and "
+        "`risk`."
     )
     most_exposed: list[ExposedRecord] = Field(description="The highest risks first.")
     ceiling: list[Bound] = Field(
@@ -174,14 +225,7 @@ def check(request: MembershipAttackRequest) -> None:
             "members", "must hold only 0 and 1, or false and true", code="out_of_range"
         )
     check_range(request.signal, *request.signals.extent, "signals")
-    for field, model in [("target", request.target), ("base", request.base)]:
-        if model is not None and model >= request.models:
-            raise InvalidInput(
-                field,
-                f"the models are numbered from 0 to {request.models - 1}",
-                code="out_of_range",
-            )
-    if request.base == request.target:
+    if request.place_of("target") == request.place_of("base"):
         raise InvalidInput(
             "base", "is the `target`; name the fine-tuned model as the target", code="conflict"
         )

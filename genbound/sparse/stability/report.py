@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from genbound.data.arrays import Array
+from genbound.data.tables import Table
 from genbound.numerics.monte_carlo import join
 from genbound.operations.formula import Premise
 from genbound.operations.operation import Part
@@ -58,6 +59,12 @@ def merge(request: SparseStabilityRequest, parts: Sequence[Part]) -> SparseStabi
         conditions, fields["status"] = [has_radius], change.agreement.status
     if request.outline().task == "regression" and request.tolerance is None:
         lines.append("Give `tolerance` to certify the regression's outputs.")
+    vectors = {
+        name: value.load()
+        for name, value in [*(change or ()), *fields.items()]
+        if isinstance(value, Array) and len(value.shape) == 1
+    }
+    fields["per_row"] = Table.for_rows(request.samples, vectors)
     return SparseStabilityResult(
         summary="\n".join(lines), change=change, conditions=conditions, **fields
     )

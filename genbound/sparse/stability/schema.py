@@ -10,6 +10,7 @@ from genbound.bounds.premises.copies import NaturalRepeats
 from genbound.bounds.theory.inputs import Candidates
 from genbound.data.arrays import Array, Matrix, Vector
 from genbound.data.needs import ColumnsAreRowsOf, Parameters, SameColumnsAs, SameRowsAs
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.fields import Delta, Model, Natural, NonNegative, Positive
 from genbound.numerics.notation import Floats, Indices
@@ -260,6 +261,9 @@ class SparseStabilityResult(Result):
         "without `second_dictionary` every figure is null.",
     )
     change: Change | None = Field(None, description="Given `second_dictionary` or `perturbation`.")
+    per_row: Table | None = Field(
+        None, description="Each sample's id, with its entry of every vector here and in `change`."
+    )
     radius: Array | None = Field(
         None,
         description="The linear radius: within it the code is unique and stays on `allowed_atoms`.",

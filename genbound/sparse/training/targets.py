@@ -114,7 +114,9 @@ class Targets:
         if positive is None:
             return cls(task, classes, values)
         chosen = class_indices(classes, [positive]) == 0
-        return cls(task, classes[chosen], chosen[values].astype(np.int64))
+        # Where "the rest" is one class, predictions can name it.
+        kept = np.argsort(chosen) if len(classes) == 2 else chosen
+        return cls(task, classes[kept], chosen[values].astype(np.int64))
 
     @property
     def outputs(self) -> int:
@@ -127,11 +129,19 @@ def choose_classes(scores: Floats) -> NDArray[np.int64]:
 
 
 def predictions(predictor: Predictor, scores: Floats) -> NDArray[Any]:
-    """Labels or quantities. One label against the rest gives 1 for that label and 0 otherwise."""
-    if predictor.classes is None:
+    """Quantities, or labels as the training data spelled them."""
+    if (classes := predictor.classes) is None:
         return scores[:, 0]
-    chosen = choose_classes(scores)
-    return chosen if len(predictor.classes) == 1 else predictor.classes[chosen]
+    if len(classes) == 1:
+        classes = np.array([_all_others(classes[0]), classes[0]])
+    return classes[choose_classes(scores)]
+
+
+def _all_others(label: Any) -> Any:
+    """What a model of one label against several others answers for the others."""
+    if isinstance(label, str):
+        return f"not {label}"
+    return 0 if label == -1 else -1
 
 
 def errors(predictor: Predictor, scores: Floats, labels: NDArray[Any]) -> Floats:
@@ -139,8 +149,9 @@ def errors(predictor: Predictor, scores: Floats, labels: NDArray[Any]) -> Floats
     predicted = predictions(predictor, scores)
     if predictor.classes is None:
         return np.asarray(np.square(predicted - labels, dtype=np.float64))
-    truth = labels == predictor.classes[0] if len(predictor.classes) == 1 else labels
-    return np.asarray(predicted != truth, dtype=np.float64)
+    if len(predictor.classes) == 1:
+        predicted, labels = predicted == predictor.classes[0], labels == predictor.classes[0]
+    return np.asarray(predicted != labels, dtype=np.float64)
 
 
 def describe_error(task: Task, error: float) -> str:

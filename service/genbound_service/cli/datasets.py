@@ -65,21 +65,26 @@ def _contents(info: "DatasetInfo") -> str:
 
 @click.command()
 @click.argument("dataset")
-@click.argument("array", default="x")
+@click.argument("array", required=False)
 @click.option(
     "-o",
     "--output",
     "path",
     type=options.file_path,
     required=True,
-    help="An .npy, .csv, .json or sparse .npz file.",
+    help="An .npy, .csv, .json or sparse .npz file; for a table, .csv or .feather.",
 )
 @options.force
 @options.url
-def download(dataset: str, array: str, path: Path, force: bool, url: str | None) -> None:
-    """Save an array of a data set or of a result."""
-    format = output.format_of(path, ["npy", "csv", "json", "npz"])
-    output.save(path, options.connect(url).export(dataset, array, format), force)
+def download(dataset: str, array: str | None, path: Path, force: bool, url: str | None) -> None:
+    """Save a result's table, or an ARRAY of a data set or a result (by default `x`)."""
+    client = options.connect(url)
+    if array is None and "x" not in (info := client.dataset(dataset)).arrays and info.columns:
+        content = client.export_table(dataset, output.format_of(path, ["csv", "feather"]))
+    else:
+        format = output.format_of(path, ["npy", "csv", "json", "npz"])
+        content = client.export(dataset, array or "x", format)
+    output.save(path, content, force)
 
 
 @click.command()

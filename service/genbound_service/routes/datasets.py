@@ -16,7 +16,9 @@ from genbound import files
 from genbound.data.builtin_data import DIGITS
 from genbound.data.choosing import usual_arrays
 from genbound.data.datasets import Dataset
-from genbound.data.descriptions import DatasetInfo, DatasetList, Preview
+from genbound.data.descriptions import DatasetInfo, DatasetList, Preview, TableIds
+from genbound.data.frames import Frame
+from genbound.data.row_ids import SourceRows, id_columns, id_match, id_matches
 from genbound.errors import Conflict, Damaged, NotFound, TooLarge
 from genbound.files.table_writer import TABLE_MEDIA_TYPES, TableFormat, csv_header, write_table
 from genbound_service.calculations import ReceivedFile
@@ -59,6 +61,14 @@ class TableQuery(QueryModel):
 
 class PreviewQuery(QueryModel):
     limit: int = Field(10, ge=1, le=100, description="How many rows.")
+
+
+class IdsQuery(QueryModel):
+    """A second table to compare ids with, and perhaps the columns to compare."""
+
+    join: str | None = Field(None, pattern=_ID_PATTERN, description="The second table's id.")
+    on: str | None = Field(None, description="The first table's column. By default, any that fits.")
+    join_on: str | None = Field(None, description="The second's, if it is not called as `on` is.")
 
 
 async def _checked_id(dataset: Annotated[str, _ID]) -> str:
@@ -110,10 +120,26 @@ def preview_table(
     call: Call, dataset: DatasetId, query: Annotated[PreviewQuery, Query()]
 ) -> Preview:
     """Show the first rows of a table."""
+    return Preview.of(_table(call, dataset), query.limit)
+
+
+@router.get("/v1/datasets/{dataset}/ids", responses=problems(NotFound, Damaged))
+def find_ids(call: Call, dataset: DatasetId, query: Annotated[IdsQuery, Query()]) -> TableIds:
+    """List the columns that can be ids, and count the rows that a join would match."""
+    first, matches = _table(call, dataset), []
+    if query.join is not None and query.on is not None:
+        second, on = _table(call, query.join), first.find(query.on, "on")
+        matches = [id_match(first, on, second, second.find(query.join_on or on, "join_on"))]
+    elif query.join is not None:
+        matches = id_matches(SourceRows(first), SourceRows(_table(call, query.join)))
+    return TableIds(ids=id_columns(first), matches=matches)
+
+
+def _table(call: Call, dataset: str) -> Frame:
     frame = call.gateway.store.datasets(call.owner).find(dataset).frame
     if frame is None:
         raise NotFound("the data set holds arrays, not a table; download one of its `arrays`")
-    return Preview.of(frame, query.limit)
+    return frame
 
 
 @router.delete(
@@ -168,11 +194,8 @@ def download_table(
     call: Call, dataset: DatasetId, query: Annotated[TableQuery, Query()]
 ) -> Response:
     """Download a table with its header, such as a job's results for each row."""
-    contents = call.gateway.store.datasets(call.owner).find(dataset)
-    if contents.frame is None:
-        raise NotFound("the data set holds arrays, not a table; download one of its `arrays`")
     return StreamingResponse(
-        write_table(contents.frame, query.format),
+        write_table(_table(call, dataset), query.format),
         media_type=TABLE_MEDIA_TYPES[query.format],
         headers=download_headers(dataset[:8], "table", format=query.format),
     )
