@@ -207,7 +207,7 @@ class Frame:
         """Columns of numbers side by side, in C order: as float32 if all are, else as float64."""
         parts = [self.numbers(name) for name in names]
         single = all(part.dtype == np.float32 for part in parts)
-        return _side_by_side(parts, np.float32 if single else np.float64)
+        return np.ascontiguousarray(np.column_stack(parts), np.float32 if single else np.float64)
 
     def numbers(self, name: str) -> NDArray[Any]:
         """A column as numbers, with NaN for a missing one. A column of lists is a matrix."""
@@ -318,22 +318,6 @@ def _numbers(cells: Any, info: ColumnInfo) -> NDArray[Any]:
     if values.dtype == object:  # True, false and missing.
         return values.astype(np.float64)
     return values.view(np.uint8) if values.dtype == bool else values
-
-
-def _side_by_side(parts: Sequence[NDArray[Any]], dtype: type) -> NDArray[Any]:
-    """Copies a tile at a time: writing whole columns of a wide matrix misses the cache."""
-    columns = [part if part.ndim == 2 else part[:, None] for part in parts]
-    starts = np.cumsum([0, *(column.shape[1] for column in columns)])
-    matrix: NDArray[Any] = np.empty((len(columns[0]), starts[-1]), dtype)
-    for first in range(0, len(columns), 32):
-        group = columns[first : first + 32]
-        start, end = starts[first], starts[first + len(group)]
-        for row in range(0, len(matrix), 4000):
-            tile: NDArray[Any] = np.concatenate(
-                [column[row : row + 4000].T for column in group], dtype=dtype
-            )
-            matrix[row : row + 4000, start:end] = tile.T
-    return matrix
 
 
 def _hashed_parts(cells: Any, info: ColumnInfo) -> list[Any]:

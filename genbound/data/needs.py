@@ -6,9 +6,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from genbound.data.data_field import DataField
 
@@ -83,7 +84,7 @@ class Needs:
 def needs_of(request: type[BaseModel]) -> Needs:
     """The declarations on a request's fields, within unions too."""
     fields = request.model_fields.items()
-    parts = {name: list(_parts([*info.metadata, info.annotation])) for name, info in fields}
+    parts = {name: parts_of_type(info) for name, info in fields}
     return Needs(
         {name: [part for part in each if isinstance(part, Need)] for name, each in parts.items()},
         {
@@ -95,6 +96,12 @@ def needs_of(request: type[BaseModel]) -> Needs:
     )
 
 
+def parts_of_type(field: FieldInfo) -> list[Any]:
+    """The types and the annotations that a field's type is made of, at any depth."""
+    return list(_parts([*field.metadata, field.annotation]))
+
+
 def _parts(annotations: Any) -> Iterator[Any]:
     for each in annotations:
-        yield from _parts(get_args(each)) if get_args(each) else [each]
+        yield get_origin(each) or each
+        yield from _parts(get_args(each))

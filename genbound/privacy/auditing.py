@@ -27,6 +27,7 @@ from genbound.bounds.premises.learners import (
 from genbound.bounds.premises.verdicts import findings, summarize
 from genbound.data.array_info import plain
 from genbound.data.arrays import Array
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats, Indices
@@ -57,6 +58,7 @@ class AuditReport(MembershipAttackResult, SupersampleAuditResult):
         description="Every row that is significantly memorized, the worst first; null if the runs "
         "cannot tell."
     )
+    per_row: Table = Field(description="Each row's `memorization`, `significant` and `risk`.")
     signal: Signal = Field(description="What `signals` holds.")
     signals: Array = Field(description="Runs × rows, to give to `membership-attack` again.")
     members: Array = Field(description="Runs × rows: 1 if the run trained on the row.")
@@ -212,6 +214,8 @@ def _combined(gaps: Any, attacks: Any, pairs: NDArray[Any], fields: dict[str, An
             each.model_copy(update={"record": each.row}) for each in attacks.most_exposed
         ],
     }
+    columns = {name: fields[name] for name in ("memorization", "significant", "risk")}
+    fields["per_row"] = Table.with_ids("row", np.arange(len(memorization)), columns).plain()
     # As from `genbound.run`, the arrays stay numpy's.
     return AuditReport.model_construct(**dict(gaps) | dict(attacks) | fields)
 

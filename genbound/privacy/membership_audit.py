@@ -11,7 +11,7 @@ from genbound.data.needs import SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Delta, Model, Seed
 from genbound.numerics.notation import Floats
-from genbound.operations.operation import Cost, Experiment, Progress
+from genbound.operations.operation import Experiment, Progress
 from genbound.operations.resources import Form
 from genbound.privacy.epsilon import SOURCE, Design, epsilon
 from genbound.privacy.leak_test import LeakEvidence, weigh

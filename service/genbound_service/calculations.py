@@ -28,7 +28,6 @@ from genbound.operations.catalogue import (
     bound,
     describe,
     find_bound,
-    find_experiment,
     in_order,
 )
 from genbound.reports.report import Report, Source, report
@@ -37,6 +36,7 @@ from genbound_service import bodies
 from genbound_service.bodies import JsonBody
 from genbound_workers import intake
 from genbound_workers.logs import identified
+from genbound_workers.retired import experiment_of
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store
 from genbound_workers.store.jobs import Snapshot
@@ -154,7 +154,7 @@ def job_report(store: Store, run: Run) -> str:
     return Report(
         answer=orjson.loads(record.answer),
         plots=[Plot.model_validate(plot) for plot in plots],
-        operation=find_experiment(record.experiment),
+        operation=experiment_of(record),
         version=record.version,
         request=orjson.loads(record.request),
         sources=sources,

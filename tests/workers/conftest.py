@@ -32,10 +32,10 @@ class Owner:
 
     def can_read(self, dataset):
         try:
-            arrays, load, _ = self.datasets.find(dataset)
+            arrays = self.datasets.find(dataset).arrays
         except LookupError:
             return False
-        return all(load(name) is not None for name in arrays)
+        return all(array.load() is not None for array in arrays.values())
 
 
 @pytest.fixture

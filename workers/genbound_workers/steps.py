@@ -12,10 +12,10 @@ from genbound.data.data_field import data_fields
 from genbound.data.resolving import dataset_ids, resolve
 from genbound.errors import Conflict, Crashed, Damaged, TooLarge, Unavailable
 from genbound.fields import Model
-from genbound.operations.catalogue import find_experiment
 from genbound.operations.operation import Part, Progress, Sharded, no_progress, with_dropped_rows
 from genbound.results import Result
 from genbound_workers.logs import ORIGIN, as_problem, is_disk_full
+from genbound_workers.retired import experiment_of, request_of
 from genbound_workers.store import Store, removal
 from genbound_workers.store.jobs import Snapshot
 from genbound_workers.store.records import LAST_STEP, Ended, Record, Step
@@ -78,13 +78,13 @@ class _Job:
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         run, record = snapshot.run, snapshot.record
         self._store, self._snapshot, self._run, self._record = store, snapshot, run, record
-        self.operation = find_experiment(record.experiment)
+        self.operation = experiment_of(record)
         if self.operation.version < record.version:
             raise Conflict(
                 f"the job was accepted for version {record.version} of the experiment, but the "
                 f"worker has version {self.operation.version}; upgrade it and submit again"
             )
-        request = self.operation.request.parse(orjson.loads(record.request))
+        request = self.operation.request.parse(request_of(record))
         self._request = resolve(request, store.datasets(run.owner).find)
         # A job from before an upgrade is checked and computed afresh: its shards may not fit.
         self._is_outdated = record.version < self.operation.version

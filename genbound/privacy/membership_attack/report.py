@@ -58,9 +58,7 @@ class Target:
             raise InvalidInput(
                 "base", "has members; name a model that trained on no record", code="premise"
             )
-        others = [
-            each for each in range(request.models) if each not in (self.place, self.base)
-        ]
+        others = [each for each in range(request.models) if each not in (self.place, self.base)]
         self.coins = len(self.is_member) // 2 if request.paired else len(self.is_member)
         self.references = references.unrelated(members, self.place, others, self.coins)
         self.related = len(others) - len(self.references)

@@ -45,7 +45,7 @@ class ByModel(Array):
     has_named_rows = True
 
     def is_transposed(self, field: str) -> bool:
-        """An attack needs many records and few models, so a long table has a row for each record."""
+        """An attack needs many records and few models, so a long table's rows are records."""
         if self.source_rows is None or len(self.shape) != 2 or self.shape[0] <= self.shape[1]:
             return False
         if self.shape[0] < _RECORDS_PER_MODEL * self.shape[1]:

@@ -176,7 +176,9 @@ def evaluate(
     }
     if twice := given.keys() & options.pairs(assignments).keys():
         raise click.UsageError(f"{twice.pop()} is given twice")
-    run = run_as_typed("evaluate", options.fields(assignments, None, given), reading, typed)
+    run = run_as_typed(
+        "evaluate", options.fields(assignments, None, given, "evaluate"), reading, typed
+    )
     output.show(answer := run.answer(whole=as_json), as_json, "evaluate")
     forms = {"report": run.report, "junit": run.result.junit, "markdown": run.result.markdown}
     for form, path in paths.items():

@@ -88,7 +88,7 @@ def run(
         raise click.UsageError("--no-wait gives no result for --local, --report or --target")
     output.check_free(report, force)
     start = dict(find_experiment(name).example) if example else {}
-    fields = options.fields(assignments, request, start, files=True)
+    fields = options.fields(assignments, request, start, name)
     if local:
         from genbound_service.cli.local import LocalRun
 

@@ -10,17 +10,10 @@ import click
 
 if TYPE_CHECKING:
     from genbound import Client
+    from genbound.errors import FieldFault
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
-# Fields that hold an id or a column's name, which may look like a number.
-_NAMES = ("dataset", "array", "join", "on", "join_on", "column")
-_COLUMN_FIELDS = (
-    *("label", "prediction", "score", "grade", "loss", "baseline"),
-    *("judge", "baseline_judge", "group", "cluster", "model", "item"),
-)
-_LABELLED = ("train", "test", "data")
-_ABOUT_FILES = ("header", "skip_rows", "skip_footer", "sheet", "decimal", "encoding")
 _TYPED = "genbound.typed"
 
 url = click.option(
@@ -103,45 +96,72 @@ def fields(
     assignments: Iterable[str],
     file: IO[bytes] | None,
     example: dict[str, Any],
-    files: bool = False,
+    experiment: str | None = None,
 ) -> dict[str, Any]:
-    """The example, then the file, then the assignments. A dot in a name goes one level in."""
+    """The example, then the file, then the assignments. A dot in a name goes one level in.
+
+    The fields of an `experiment` may name files, and their columns.
+    """
     try:
         found = example | (json.load(file) if file else {})
     except (ValueError, TypeError) as error:
         raise click.UsageError(f"--request is not a JSON object: {error}") from None
     typed = click.get_current_context().meta[_TYPED] = pairs(assignments)
-    given = {*found, *(path.partition(".")[0] for path in typed)}
     for path, text in sorted(typed.items(), key=lambda pair: pair[0].count(".")):
         *parents, name = path.split(".")
         place = found
         for parent in parents:
             place[parent] = dict(place[parent]) if isinstance(place.get(parent), dict) else {}
             place = place[parent]
-        if files and name == "stack" and text.startswith("@"):
-            place[name] = [_file_reference(name, each)["dataset"] for each in text[1:].split(",@")]
-        elif files and text.startswith("@"):
-            reference = _file_reference(name, text[1:])
-            place[name] = reference["dataset"] if name in ("dataset", "join") else reference
-        else:
-            names_column = "table" in given and not parents and name in _COLUMN_FIELDS
-            is_name = name in _NAMES or (names_column and "," not in text)
-            place[name] = text if is_name else value_of(text)
+        place[name] = _value_in(experiment, path, text) if experiment else value_of(text)
     return found
 
 
-def advice(context: click.Context, refused: Iterable[str]) -> str:
+def _value_in(experiment: str, path: str, text: str) -> Any:
+    """As `value_of`, but @FILE is a file, and a name stays text even if it looks like a number."""
+    from genbound.data.data_field import SOURCE_FIELDS
+    from genbound.data.datasets import Dataset
+    from genbound.data.needs import needs_of, parts_of_type
+    from genbound.data.references import ArrayReference, TableReference
+    from genbound.operations.catalogue import find_experiment
+
+    request: Any = find_experiment(experiment).request
+    kinds, (field, *_), name = needs_of(request).kinds, path.split("."), path.rpartition(".")[2]
+    in_reference = field != path and field in kinds
+    references = ArrayReference.model_fields | TableReference.model_fields
+    info: Any = references.get(name) if in_reference else request.model_fields.get(path)
+    parts = parts_of_type(info) if info else []
+    if text.startswith("@") and in_reference and name in SOURCE_FIELDS:
+        files = [_file_reference(each, "column")["dataset"] for each in text[1:].split(",@")]
+        return files if list in parts else files[0]
+    if text.startswith("@"):
+        return _file_reference(text[1:], "label" if kinds.get(path) is Dataset else "column")
+    is_name = str in parts and (in_reference or "column_of" in (info.json_schema_extra or ()))
+    if not is_name or text == "null" or (list in parts and text.startswith("[")):
+        return value_of(text)
+    is_list = list in parts and (in_reference or "," in text)
+    return [each.strip() for each in text.split(",")] if is_list else text
+
+
+def advice(context: click.Context, faults: Iterable["FieldFault"]) -> str:
     """How to write a refused field that is about a file, or was typed as 10,000 or 0,05 or 5%."""
-    for field in refused:
-        if field in _ABOUT_FILES and context.invoked_subcommand == "run":
+    for fault in faults:
+        field = fault.field
+        if fault.code == "unknown_field" and _is_read_option(field, context):
             return f". Write it as --read {field}=VALUE."
         if re.fullmatch(r"[\d.]+(%|(,[\d.]+)+)", context.meta.get(_TYPED, {}).get(field, "")):
             return ". Write a number as 10000 or 0.05, without % or a comma, which makes a list."
     return ""
 
 
-def _file_reference(field: str, text: str) -> dict[str, Any]:
-    """FILE, FILE:COLUMN or FILE:A,B,C. Of labelled data, the column is that of the labels."""
+def _is_read_option(field: str, context: click.Context) -> bool:
+    from genbound.files import ReadOptions
+
+    return context.invoked_subcommand == "run" and field in ReadOptions.model_fields
+
+
+def _file_reference(text: str, option: str) -> dict[str, Any]:
+    """FILE, FILE:COLUMN or FILE:A,B,C. A lone column is given as the reference's `option`."""
     splits = [(text, ""), *((text[:at], text[at + 1 :]) for at, c in enumerate(text) if c == ":")]
     found = [(Path(name).expanduser(), column) for name, column in splits]
     if not (found := [each for each in found if each[0].is_file()]):
@@ -151,4 +171,4 @@ def _file_reference(field: str, text: str) -> dict[str, Any]:
         return {"dataset": file}
     if "," in column:
         return {"dataset": file, "columns": column.split(",")}
-    return {"dataset": file, "label" if field in _LABELLED else "column": column}
+    return {"dataset": file, option: column}
