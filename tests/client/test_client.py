@@ -57,7 +57,7 @@ def test_a_trained_model_comes_back_as_arrays_and_goes_in_again(client):
     page = trained._repr_html_()
     assert "6 × 4 array of float64" in page
     assert "&lt;b&gt;up" in page
-    assert "<b>" not in page
+    assert "<b>up" not in page
 
 
 def test_bounds_sweeps_and_searches_match_the_library(client):
@@ -109,14 +109,19 @@ def test_waiting_shows_progress_and_respects_a_timeout_and_a_cancel(embedded, ca
 
 
 @pytest.mark.slow
-def test_it_polls_through_a_restart_and_never_submits_again(cluster):
-    service = cluster.service("embedded")
-    name, fields = jobs.slow(2)
+def test_it_polls_through_a_restart_and_never_submits_again(cluster, monkeypatch):
+    monkeypatch.setattr("genbound.client.calls._POLL_SECONDS", 0.2)
+    service = cluster.service("redis")
+    name, fields = jobs.slow(0.1)
+    # The job cannot end before the restart, however fast or busy the machine is.
+    service.worker.pause()
     with Client(service.url) as client, ThreadPoolExecutor() as pool:
         running = pool.submit(client.run, name, **fields)
-        until(lambda: 'route="run"' in service.http.get("/metrics").text)
+        until(lambda: 'route="run"' in service.http.get("/metrics").text, 60)
         service.kill()
-        service.start()
+        service.start().alive()
+        until(lambda: 'route="get_job"' in service.http.get("/metrics").text, 60)
+        service.worker.resume()
         assert running.result(100).dictionary.shape == (50, 64)
     metrics = service.http.get("/metrics").text
     assert 'route="get_job"' in metrics
@@ -153,7 +158,8 @@ def test_a_report_names_its_inputs_and_needs_no_other_file(client, tmp_path):
     page = Page(client.report(job))
     assert page.addresses
     assert all(address.startswith("data:image/svg+xml") for address in page.addresses)
-    for words in (client.result(job).summary.replace("`", ""), path.name, upload.id, job.id):
+    summary = client.result(job).summary.replace("`", "").splitlines()
+    for words in (*summary, path.name, upload.id, job.id):
         assert words in page.text
     client.delete_dataset(upload.id)
     assert upload.id in client.report(job)

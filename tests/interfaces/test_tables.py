@@ -13,6 +13,7 @@ from scipy.io import savemat
 
 import genbound
 from genbound import Client, InvalidInput
+from genbound.operations.catalogue import find_experiment
 from genbound_service.cli import main
 from genbound_workers import intake
 from genbound_workers.settings import Settings
@@ -223,3 +224,72 @@ def test_the_library_and_the_client_take_a_path_and_name_the_usual_slips(client,
         run("predict", model=found, samples=[[1.0]])
     with pytest.raises(InvalidInput, match="arrays by name"):
         run("self-certify", train=(np.eye(4), np.arange(4)))
+
+
+def test_results_for_each_row_download_with_their_ids_and_stay_text_in_a_spreadsheet(client, shell):
+    rows = {"b": [0.3, 0.9], "photo": ["=1+1", "x.png"], "a": [0.8, 0.2]}
+    pd.DataFrame(rows).to_csv("new.csv", index=False)
+    model = find_experiment("predict").example["model"] | {"columns": ["a", "b"]}
+    job = client.wait(client.submit("predict", model=model, samples=Path("new.csv")))
+    per_row = client.result(job).per_row
+    assert per_row.select([0, 1]).to_pydict() == {
+        "photo": rows["photo"],
+        "prediction": ["wide", "tall"],
+    }
+    shell(f"download {job.result['per_row']['dataset']} -o remote.csv")
+    Path("request.json").write_text(json.dumps({"model": model}))
+    shell("run predict --local --request request.json samples=@new.csv --save here")
+    assert Path("remote.csv").read_text() == Path("here/per_row.csv").read_text()
+    assert pd.read_csv("remote.csv").photo.tolist() == ["'=1+1", "x.png"]
+
+
+def test_a_dictionary_keeps_its_columns_names_wherever_it_travels(client, shell):
+    samples = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=list("wxaz"))
+    learned = client.submit("dictionary-learn", samples=samples, atoms=3, l1=0.1, steps=20)
+    result, stored = client.result(learned), client.job(learned.id).result["dictionary"]
+    shell(f"download {stored['dataset']} -o atoms.csv")
+    fields = {"samples": samples[list("zaxw")], "l1": 0.1, "perturbation": 0.01}
+    in_order = genbound.run(
+        "sparse-stability", **fields | {"samples": samples}, dictionary=result.dictionary
+    )
+    assert in_order.per_row["radius"].to_pylist() == in_order.radius.tolist()
+    for dictionary in (result.dictionary, result.model["dictionary"], Path("atoms.csv")):
+        for run in (genbound.run, client.run):
+            found = run("sparse-stability", **fields, dictionary=dictionary)
+            np.testing.assert_allclose(found.radius, in_order.radius, rtol=1e-6)
+
+
+def test_the_service_says_which_columns_are_ids_and_how_many_rows_a_join_matches(client, embedded):
+    first = client.upload(DUMP).id
+    second = client.upload(pd.DataFrame({"file": DUMP.path[:9:-1], "truth": TRUTH[:9:-1]})).id
+    found = client.ids(first, join=second)
+    assert found.ids == ["id", "path"]
+    best = found.matches[0]
+    assert (best.on, best.join_on, best.matched, best.usable) == ("path", "file", 90, False)
+    chosen = {"join": second, "on": "id", "join_on": "file"}
+    [match] = embedded.http.get(f"/v1/datasets/{first}/ids", params=chosen).json()["matches"]
+    assert match["matched"] == 0
+    path = next(column for column in client.dataset(first).columns if column.name == "path")
+    assert "images/0.png" in path.not_numbers
+
+
+def test_an_answer_names_this_requests_file_and_sheet_not_an_earlier_equal_one(client):
+    for name, sheet in [("may.xlsx", "Old"), ("june.xlsx", "New")]:
+        DUMP[["label", "prediction"]].to_excel(name, sheet_name=sheet, index=False)
+    for name, sheet in [("may.xlsx", "Old"), ("june.xlsx", "New"), ("may.xlsx", "Old")]:
+        job = client.submit("evaluate", table=Path(name), label="label", prediction="prediction")
+        assert client.wait(job).request["table"]["filenames"] == [f"{name}, sheet {sheet}"]
+        report = client.report(job)
+        assert f"{name}, sheet {sheet}" in report
+        assert ("may.xlsx" in report) != ("june.xlsx" in report)
+
+
+def test_the_shell_keeps_names_that_look_like_numbers_and_long_names_whole(shell):
+    long = "a very long name, " * 12
+    table = pd.DataFrame({"1.10": TRUTH, "1.1": GUESS, long + "x": GUESS, long + "y": TRUTH})
+    table.to_parquet("t.parquet")
+    named = "predictions=@t.parquet predictions.column=1.1 labels=@t.parquet labels.column=1.10"
+    by_long_names = f"predictions=@t.parquet 'predictions.column={long}x' labels=@t.parquet:1.10"
+    for fields in (named, by_long_names):
+        answer = shell(f"run certify --local --json {fields}")
+        assert answer["result"]["certificate"]["value"] == TEN_ERRORS

@@ -23,10 +23,24 @@ def test_a_binary_model_answers_with_its_labels():
     assert result.error == 1 / 3
 
 
-def test_one_label_against_the_rest_answers_with_ones_and_zeros():
-    result = predict(BINARY | {"classes": [4]}, labels=[7, 4, 0])
-    assert result.predictions.dense(None).tolist() == [0, 1, 0]
+@pytest.mark.parametrize(
+    ("labels", "others"), [([7, 4, 0], -1), ([7, -1, 0], 0), (["a", "b", "c"], "not b")]
+)
+def test_one_label_against_the_rest_answers_with_that_label(labels, others):
+    result = predict(BINARY | {"classes": labels[1:2]}, labels=labels)
+    assert result.predictions.dense(None).tolist() == [others, labels[1], others]
     assert result.error == 0
+
+
+@pytest.mark.parametrize("operation", ["self-certify", "sparse-train"])
+@pytest.mark.parametrize("classes", [["ham", "spam"], [0, 1]])
+def test_a_positive_label_of_two_leaves_the_predictions_in_the_original_labels(operation, classes):
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    y = np.array(classes)[(x[:, 0] > 0).astype(int)]
+    trained = running.run(operation, train={"x": x, "y": y}, positive_label=classes[0])
+    result = predict(trained.model, samples=x, labels=y)
+    assert (result.predictions.dense(None) != y).mean() == result.error < 0.15
+    assert ((result.scores.dense()[:, 0] > 0) == (y == classes[0])).mean() > 0.85
 
 
 def test_a_multiclass_model_takes_the_highest_score():

@@ -28,4 +28,4 @@ def test_a_queued_job_runs_and_is_then_reported(owner, name, stored_name, fields
     summary = genbound.run(name, **fields).summary
     assert (ended.record.experiment, ended.record.state) == (stored_name, "succeeded")
     assert json.loads(ended.record.answer)["summary"] == summary
-    assert summary[:15] in job_report(owner.store, "default", ended)
+    assert summary[:15] in job_report(owner.store, run)

@@ -37,7 +37,7 @@ class _Commands(click.Group):
             if not isinstance(error, GenboundError | OSError):
                 raise
             faults = error.faults if isinstance(error, GenboundError) else []
-            advice = options.advice(ctx, faults)
+            advice = options.advice(ctx, (each.field for each in faults))
             raise click.ClickException(printable(f"{error}{advice}")) from None
 
 

@@ -10,11 +10,11 @@ import click
 
 if TYPE_CHECKING:
     from genbound import Client
-    from genbound.errors import FieldFault
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
-_TYPED = "genbound.typed"
+# Where a command keeps what was typed, and for which experiment, to advise on a refusal.
+_TYPED, _EXPERIMENT = "genbound.typed", "genbound.experiment"
 
 url = click.option(
     "--url",
@@ -106,7 +106,8 @@ def fields(
         found = example | (json.load(file) if file else {})
     except (ValueError, TypeError) as error:
         raise click.UsageError(f"--request is not a JSON object: {error}") from None
-    typed = click.get_current_context().meta[_TYPED] = pairs(assignments)
+    typed = pairs(assignments)
+    click.get_current_context().meta.update({_TYPED: typed, _EXPERIMENT: experiment})
     for path, text in sorted(typed.items(), key=lambda pair: pair[0].count(".")):
         *parents, name = path.split(".")
         place = found
@@ -143,11 +144,10 @@ def _value_in(experiment: str, path: str, text: str) -> Any:
     return [each.strip() for each in text.split(",")] if is_list else text
 
 
-def advice(context: click.Context, faults: Iterable["FieldFault"]) -> str:
+def advice(context: click.Context, refused: Iterable[str]) -> str:
     """How to write a refused field that is about a file, or was typed as 10,000 or 0,05 or 5%."""
-    for fault in faults:
-        field = fault.field
-        if fault.code == "unknown_field" and _is_read_option(field, context):
+    for field in refused:
+        if _is_read_option(field, context):
             return f". Write it as --read {field}=VALUE."
         if re.fullmatch(r"[\d.]+(%|(,[\d.]+)+)", context.meta.get(_TYPED, {}).get(field, "")):
             return ". Write a number as 10000 or 0.05, without % or a comma, which makes a list."
@@ -155,9 +155,13 @@ def advice(context: click.Context, faults: Iterable["FieldFault"]) -> str:
 
 
 def _is_read_option(field: str, context: click.Context) -> bool:
+    if not (experiment := context.meta.get(_EXPERIMENT)):
+        return False
     from genbound.files import ReadOptions
+    from genbound.operations.catalogue import find_experiment
 
-    return context.invoked_subcommand == "run" and field in ReadOptions.model_fields
+    own = find_experiment(experiment).request.model_fields
+    return field in ReadOptions.model_fields and field not in own
 
 
 def _file_reference(text: str, option: str) -> dict[str, Any]:
