@@ -723,14 +723,15 @@ def margin_study(
 class _LoadedMembershipAttackResult(MembershipAttackResult):
     scores: Data
     risk: Data
+    per_row: Data
 
 def membership_attack(
     signals: Data,
     *,
     members: Data,
     signal: Literal['loss', 'probability', 'logit'],
-    target: int = 0,
-    base: int | None = None,
+    target: int | str = 0,
+    base: int | str | None = None,
     pairs: Data = None,
     cmi: float | None = None,
     n: int | None = None,
@@ -750,14 +751,16 @@ def membership_attack(
     risk.
 
     Args:
-        signals: Models × records: what each model gives each record. Or the `losses` of
+        signals: Models × records: what each model gives each record. A table may instead
+            have a row for each record and a column for each model. Or the `losses` of
             `supersample-audit`, whose record 2i + j is column j of pair i.
         members: Like `signals`: 1 if the model trained on the record, and 0 if not. Or the
             `masks` of `supersample-audit`.
         signal: `loss`: cross-entropy, or any loss from 0 up. `probability`: p, that of the
             true class. `logit`: ln(p/(1 − p)), or any figure that is higher for a better
             fit.
-        target: The model to attack. The others are its references.
+        target: The model to attack: its name in the table `signals`, or its place there
+            from 0. The others are its references.
         base: The model that the target was fine-tuned from. `calibrated` compares with it
             alone, and it is a reference only if there is no other.
         pairs: For a supersample, the plan's `pairs`: records are then named by row.
@@ -871,6 +874,7 @@ def membership_audit(
     """
 
 class _LoadedPredictResult(PredictResult):
+    per_row: Data
     predictions: Data
     scores: Data
 
@@ -1137,6 +1141,7 @@ def sparse_encode(
 
 class _LoadedSparseStabilityResult(SparseStabilityResult):
     change: Data
+    per_row: Data
     radius: Data
     allowed_atoms: Data
     movement: Data

@@ -37,7 +37,7 @@ def test_the_sparse_model_is_the_papers_and_stands_beside_its_theorem():
     assert "Theorem 3 does not apply" in found.summary
     rows = SECOND["x"] / np.linalg.norm(SECOND["x"], axis=1, keepdims=True)
     codes = genbound.sparse.encode(rows, found.model["dictionary"], 0.1).codes
-    by_hand = codes @ found.model["weights"][0] > 0
+    by_hand = np.where(codes @ found.model["weights"][0] > 0, 4, -1)
     assert np.array_equal(predict(found.model, SECOND["x"]).predictions, by_hand)
     assert np.array_equal(
         genbound.run("predict", model=found.model, samples=rows).predictions, by_hand
