@@ -192,8 +192,10 @@ def choose_delimiter(head: Block) -> str:
         if 2 * count <= spaces.total() or not (numeric or (as_first and not others)):
             shares.pop(" ", None)
     # Commas that all stand between digits are decimal marks, if another mark splits each line.
-    splits = any(all(mark in line for line in lines) for mark in shares.keys() & set("\t;|"))
-    if splits and not any(map(_LOOSE_COMMA.search, lines)):
+    splits = [mark for mark in shares.keys() & set("\t;|") if all(mark in line for line in lines)]
+    # Nor do commas split the lines if another mark splits them all as it does a header without any.
+    as_header = any({line.count(mark) for line in lines} == {top.count(mark)} for mark in splits)
+    if (splits and not any(map(_LOOSE_COMMA.search, lines))) or (as_header and "," not in top):
         shares.pop(",", None)
     # A header has the delimiter too, but seldom the marks of the text below it.
     return max(shares, key=lambda mark: (shares[mark], mark in top), default=",")
