@@ -23,7 +23,9 @@ from genbound.reports.quoting import Direction
 _POSITIVE, _NEGATIVE, _MIXED = range(3)
 # Rows of each class in a block, where the classes are equally common, and the number of errors from
 # which that size beats a smaller one. Where one class is rarer, a block takes fewer of its rows.
-_BLOCK_SIZES = ((16, 1500), (4, 100))
+_BLOCK_SIZES = ((12, 12_000), (4, 350), (2, 25))
+# Up to this many rows, the blocks are so few that a lucky deal must be guarded against.
+_FEW_ROWS = 20_000
 # A gain does not tell how many errors there are, so its blocks are sized for this share of them.
 _USUAL_ERROR = 0.1
 
@@ -84,6 +86,8 @@ class _Auc(Measure):
     Larger blocks vary less, but the limit also pays a block's worth for what was not seen, which
     matters most near an end of the range. So each possible value of the AUC is tested with a size
     of block that suits it. Only the true value's test can err, so δ is not shared.
+
+    However lucky the deal, a limit is never tighter than those of `undealt`, which use none.
     """
 
     source = MEAN_SOURCE
@@ -96,12 +100,18 @@ class _Auc(Measure):
         possible: Range,
         class_sizes: Sequence[int],
         blocks_of: Callable[[int], Measure],
+        undealt: Sequence[Measure] = (),
     ) -> None:
         super().__init__(estimate, count, possible)
         self.rarer, self.commoner = sorted(class_sizes)
-        self.blocks_of = cache(blocks_of)
+        self.blocks_of, self.undealt = cache(blocks_of), undealt
 
     def _limit(self, side: Direction, delta: float, growth: float) -> float:
+        limits = [each.limit(side, delta, growth) for each in self.undealt]
+        limits.append(self._dealt_limit(side, delta, growth))
+        return min(limits) if side == "lower" else max(limits)
+
+    def _dealt_limit(self, side: Direction, delta: float, growth: float) -> float:
         sign, far_end = (1, 1.0) if side == "lower" else (-1, 0.0)
 
         def signed_limit(size: int) -> float:
@@ -115,16 +125,13 @@ class _Auc(Measure):
             if self.possible != UNIT:
                 until = math.inf if self.rarer * _USUAL_ERROR >= errors else -math.inf
             if until > sign * self.possible.end(side) and (limit := signed_limit(size)) < until:
-                if limit < sign * self.possible.end(side) + errors / self.rarer:
-                    # So near this end the limit is tight, and would hang on the luck of the deal.
-                    limit = min(limit, signed_limit(1))
                 return sign * max(limit, ruled_out)
             ruled_out = until
         return sign * max(signed_limit(1), ruled_out)
 
 
 def _of_rows(columns: list[Floats], positive: NDArray[np.bool], possible: Range) -> Measure:
-    sides = (_sorted_rows([each[rows] for each in columns]) for rows in (positive, ~positive))
+    sides = [_sorted_rows([each[rows] for each in columns]) for rows in (positive, ~positive)]
     rankings = [_Ranking(*pair) for pair in zip(*sides, strict=True)]
     positives, negatives = int(positive.sum()), int((~positive).sum())
     beaten = [(each.below + each.up_to) / 2 for each in rankings]
@@ -137,7 +144,14 @@ def _of_rows(columns: list[Floats], positive: NDArray[np.bool], possible: Range)
         return Mean(wins / (np.bincount(ups) * np.bincount(downs)), possible)
 
     estimate, rarer = float(_less_baseline(beaten).mean() / negatives), min(positives, negatives)
-    return _Auc(estimate, rarer, possible, (positives, negatives), blocks_of)
+    undealt = []
+    if len(positive) <= _FEW_ROWS:
+        # Each row's own AUC, against all rows of the other class.
+        mirrored = [_Ranking(-down, -up) for up, down in zip(*sides, strict=True)]
+        beating = [(each.below + each.up_to) / 2 for each in mirrored]
+        shares = _less_baseline(beaten) / negatives, _less_baseline(beating) / positives
+        undealt = [Mean(each, possible) for each in shares]
+    return _Auc(estimate, rarer, possible, (positives, negatives), blocks_of, undealt)
 
 
 def _sorted_rows(columns: list[Floats]) -> list[Floats]:

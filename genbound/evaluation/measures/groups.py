@@ -1,17 +1,17 @@
 """The worst of several groups, and the gap between the best and the worst."""
 
+import math
 from functools import cached_property, partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from genbound.bounds.premises.held_out import MEAN_SOURCE
 from genbound.evaluation.measures.deals import dealt_means, limit_around, seeded_by
 from genbound.evaluation.measures.derived import Derived
 from genbound.evaluation.measures.means import Mean, Proportion
 from genbound.evaluation.measures.measure import OPPOSITE, POWER, Measure, Range, outward
+from genbound.numerics.notation import Floats
 from genbound.reports.quoting import Direction
 
 # Pairs of groups are many, and each takes a pass over its rows.
@@ -88,24 +88,46 @@ class Gap(Derived):
         if side == "lower":
             delta /= 2 * len(self._differences)
         limit = max(
-            sign * limit_around(estimate, blocks, facing, delta, growth)
-            for estimate, blocks in self._differences
+            sign * difference.limit(facing, delta, growth)
+            for difference in self._differences
             for sign, facing in ((1, side), (-1, OPPOSITE[side]))
         )
         return outward(limit, side)
 
     @cached_property
-    def _differences(self) -> list[tuple[float, Measure]]:
-        """For each pair: its difference, and that of each row and its share of the other group."""
-        groups = sorted(map(_sorted_values, self.parts), key=lambda each: (len(each), bytes(each)))
-        generator, reach = seeded_by(*groups), Range(-self.possible.high, self.possible.high)
-        shuffled = [(generator.permutation(each), each.mean()) for each in groups]
-        differences: list[tuple[float, Measure]] = []
-        for (smaller, first_mean), (larger, second_mean) in combinations(shuffled, 2):
-            blocks = len(smaller) // -(-len(smaller) // _MAX_BLOCKS)
-            values = dealt_means(smaller, blocks) - dealt_means(larger, blocks)
-            differences.append((float(first_mean - second_mean), Mean(values.clip(*reach), reach)))
-        return differences
+    def _differences(self) -> list[Measure]:
+        groups = [(_sorted_values(part), part) for part in self.parts]
+        groups.sort(key=lambda group: (len(group[0]), bytes(group[0])))
+        generator = seeded_by(*(values for values, _ in groups))
+        shuffled = [(generator.permutation(values), part) for values, part in groups]
+        return [_Difference(*smaller, *larger) for smaller, larger in combinations(shuffled, 2)]
+
+
+class _Difference(Measure):
+    """One group's mean less that of a larger group, given the values of each in random order.
+
+    A block is a row of the first, less its share of the rows of the second.
+    """
+
+    def __init__(self, values: Floats, part: Measure, other_values: Floats, other: Measure) -> None:
+        low, high = part.possible
+        reach = Range(low - high, high - low)
+        blocks = len(values) // math.ceil(len(values) / _MAX_BLOCKS)
+        super().__init__(float(values.mean() - other_values.mean()), blocks, reach)
+        differences = dealt_means(values, blocks) - dealt_means(other_values, blocks)
+        self.blocks, self.parts = Mean(differences.clip(*reach), reach), (part, other)
+
+    def _limit(self, side: Direction, delta: float, growth: float) -> float:
+        """However lucky the deal, it is never tighter than the parts' widths added in squares."""
+        assert self.estimate is not None
+        widths = [
+            part.limit(facing, delta, growth) - (part.estimate or 0.0)
+            for part, facing in zip(self.parts, (side, OPPOSITE[side]), strict=True)
+        ]
+        dealt = limit_around(self.estimate, self.blocks, side, delta, growth)
+        if side == "upper":
+            return max(dealt, self.estimate + math.hypot(*widths))
+        return min(dealt, self.estimate - math.hypot(*widths))
 
 
 def _can_be_paired(parts: list[Measure]) -> bool:
@@ -118,7 +140,7 @@ def _can_be_paired(parts: list[Measure]) -> bool:
     )
 
 
-def _sorted_values(part: Measure) -> NDArray[Any]:
+def _sorted_values(part: Measure) -> Floats:
     if isinstance(part, Proportion):
         return np.repeat([0.0, 1.0], [part.count - part.successes, part.successes])
     assert isinstance(part, Mean)

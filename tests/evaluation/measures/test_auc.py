@@ -33,10 +33,10 @@ def test_each_limit_covers(shape, sizes):
     assert_covers(lambda: auc_of(*draw(rng, shape, *sizes)[:2], None), truth, draws=60)
 
 
-@pytest.mark.parametrize("positives", [10, 130])
-def test_the_exact_chance_of_a_miss_at_the_greatest_variance_is_below_delta(positives):
-    counts, negatives = np.arange(positives + 1), np.zeros(1000)
-    positive = np.arange(positives + 1000) < positives
+@pytest.mark.parametrize(("positives", "negatives"), [(10, 1000), (70, 70), (130, 130)])
+def test_the_exact_chance_of_a_miss_at_the_greatest_variance_is_below_delta(positives, negatives):
+    positive = np.arange(positives + negatives) < positives
+    counts, negatives = np.arange(positives + 1), np.zeros(negatives)
     found = [
         auc_of(np.r_[np.where(counts[1:] <= wins, 1.0, -1.0), negatives], positive, None)
         for wins in counts
@@ -51,13 +51,14 @@ def test_the_exact_chance_of_a_miss_at_the_greatest_variance_is_below_delta(posi
 
 
 def test_many_rows_bring_it_near_the_normal_interval():
-    scores, positive, _ = draw(np.random.default_rng(0), "normal", 20_000, 200_000)
-    found = auc_of(scores, positive, None)
-    shares = np.sort(scores[~positive]).searchsorted(scores[positive]) / 200_000
-    normal = 1.645 * shares.std() * math.sqrt(1.1 / 20_000)
-    low, high = limits(found)
+    rng, widths = np.random.default_rng(0), []
+    for _ in range(8):
+        scores, positive, _ = draw(rng, "normal", 5000, 50_000)
+        found = auc_of(scores, positive, None)
+        shares = np.sort(scores[~positive]).searchsorted(scores[positive]) / 50_000
+        widths.append(np.ptp(limits(found)) / (2 * 1.645 * shares.std() * math.sqrt(1.1 / 5000)))
     assert found.estimate == pytest.approx(roc_auc_score(positive, scores), abs=1e-12)
-    assert 2 * normal < high - low < 2.6 * normal
+    assert 1 < np.mean(widths) < 1.3
 
 
 def test_a_perfect_ranking_pays_for_one_row_and_not_for_a_large_block():

@@ -8,7 +8,7 @@ from genbound.evaluation.measures import Gap, Proportion, mean_of
 from tests.evaluation.measures.misses import assert_covers, limits
 
 
-@pytest.mark.parametrize("sizes", [(4, 4), (6, 15), (14, 14)])
+@pytest.mark.parametrize("sizes", [(4, 4), (6, 15), (15, 60)])
 def test_the_exact_chance_of_a_miss_is_below_delta_with_the_seeds_that_are_really_used(sizes):
     cells = list(itertools.product(*(range(size + 1) for size in sizes)))
     found = [Gap(list(map(Proportion, cell, sizes)), False, independent=True) for cell in cells]
