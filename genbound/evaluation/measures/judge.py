@@ -19,7 +19,7 @@ from genbound.reports.quoting import Direction
 # How far the judge is trusted. It is fixed, because fitting it to the checked rows would cost δ.
 _TRUST = 0.75
 # The share of δ for the checked rows alone, whose limit is the better one if the judge is poor.
-_SHARE_ALONE = 0.35
+_SHARE_ALONE = 0.3
 # A part that is truly random is refused with at most this chance, looking at this many cuts.
 _FALSE_ALARM, _CUTS = 1e-3, 19
 
