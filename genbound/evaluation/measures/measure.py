@@ -95,13 +95,15 @@ class Measure(ABC):
         It then does so with probability `power` or more, if the truth equals today's estimate.
         None if no size would do. With `growing`, the limit is the one that holds at every look.
         """
-        tested, estimate = self.growing if growing else self, self.estimate
-        if tested is None or estimate is None:
+        tested = self.growing if growing else self
+        if tested is None or self.estimate is None:
             return None
+        # Where the limit would settle: the estimate, or the worse end of a range of prevalences.
+        settled = self.limit(side, 1 - power, 2.0**_MAX_DOUBLINGS)
 
         def enough(step: int) -> bool:
             growth = 2 ** (step / _STEPS_PER_DOUBLING)
-            bad_luck = self.limit(side, 1 - power, growth) - estimate
+            bad_luck = self.limit(side, 1 - power, growth) - settled
             return meets(tested.limit(side, delta, growth) + bad_luck, side, target)
 
         steps = range(1, _STEPS_PER_DOUBLING * _MAX_DOUBLINGS)

@@ -55,3 +55,10 @@ def test_a_prevalence_lies_strictly_between_0_and_1_with_its_ends_in_order(wrong
     assert Request.parse({"prevalence": [0.1, 0.3]}).prevalence == [0.1, 0.3]
     with refused("out_of_range", "prevalence"):
         Request.parse({"prevalence": wrong})
+
+
+def test_a_plan_for_a_range_is_that_for_its_worse_end():
+    parts = Proportion(80, 100), Proportion(10, 100)
+    ranged, single = (AtPrevalence("precision", *parts, (0.1, high)) for high in (0.5, 0.1))
+    growth = single.growth_to_decide("lower", 0.05, 0.42)
+    assert ranged.growth_to_decide("lower", 0.05, 0.42) == growth > 1
