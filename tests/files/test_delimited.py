@@ -575,3 +575,10 @@ def test_columns_are_listed_with_their_types_and_gaps(upload):
 def test_marks_between_thousands_are_not_taken_for_the_delimiter(upload, rows, thousands):
     found = upload(rows * 4, thousands=thousands)
     assert features_of(found) == [[1234.5, 2_000_000], [3456.25, 7_000_001]] * 4
+
+
+@pytest.mark.parametrize("mark", ";\t|")
+def test_commas_in_words_and_numbers_do_not_outvote_the_headers_delimiter(upload, mark):
+    content = "case;truth;guess;chance\n" + "case 1;a,b;c;0,61\ncase 2;c;c;0,5\n" * 10
+    table = columns_of(upload(content.replace(";", mark)))
+    assert (table["truth"][:2], table["chance"][:2]) == (["a,b", "c"], [0.61, 0.5])
