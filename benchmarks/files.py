@@ -182,10 +182,12 @@ def predictions(folder: Path) -> Iterator[Comparison]:
 
     for format, rows, save, load in formats:
         save(rows, path := folder / "predictions.xlsx")
-        ours, found = processor_time(partial(our_errors, path))
-        theirs, expected = processor_time(partial(their_errors, load, path))
+        rivals = partial(our_errors, path), partial(their_errors, load, path)
+        (ours, found), (theirs, expected) = map(processor_time, rivals)
+        (our_wait, _), (their_wait, _) = raced(*rivals, rounds=3)
+        note = f"processor time; {their_wait / our_wait:.2g}× in wall time"
         title = f"Count the errors among {len(rows):,} text labels in {format}"
-        yield Comparison(title, ours, "pandas", theirs, found == expected, 2)
+        yield Comparison(title, ours, "pandas", theirs, found == expected, 2, note=note)
 
 
 def verdict(folder: Path) -> Comparison:

@@ -8,7 +8,7 @@ from genbound.data.frames import quoted
 from genbound.data.reading import Reading
 from genbound.files.columns import table_upload
 from genbound.files.notation import Notation
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.text import Text
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
@@ -19,7 +19,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _OBJECT_BYTES = 64
 
 
-def read_arff(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_arff(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The table in a dense ARFF file."""
     with source.open() as stream:
         blocks = iter(lambda: stream.read(1 << 18), b"")

@@ -20,7 +20,7 @@ from genbound.data.frames import quoted
 from genbound.data.reading import Reading
 from genbound.data.references import NAME_PATTERN
 from genbound.errors import InvalidInput
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.text import Text
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
@@ -30,7 +30,7 @@ _SPARSE_PART = re.compile("format|shape|data|indices|indptr|row|col|coords|offse
 _LONGEST_HEADER = 1 << 14
 
 
-def read_npy(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_npy(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The array as `x`. If the options name columns of it, the `label` is split off as `y`."""
     with source.open() as stream:
         limits.check_arrays(_declared_bytes(stream, source.size, "x"))
@@ -56,7 +56,7 @@ def read_npy(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload
     return Upload(reading, arrays | {"y": values[:, label].copy()}).with_facts(label=str(label))
 
 
-def read_npz(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_npz(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The arrays under their names, or the sparse matrix that they make up as `x`."""
     source.check_members(limits)
     members = _by_array_name(source.members or {})
@@ -144,7 +144,7 @@ def _checked_sparse(matrix: Any, limits: ReadLimits) -> Any:
     return matrix
 
 
-def read_matrix_market(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_matrix_market(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The matrix as `x`, sparse if the file lists coordinates."""
     from scipy.io import mminfo, mmread
 
@@ -173,7 +173,7 @@ def read_matrix_market(source: Source, options: ReadOptions, limits: ReadLimits)
     return Upload(Reading(format="matrix-market"), {"x": matrix})
 
 
-def read_matlab(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_matlab(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The variables that are arrays of numbers or of labels, under their names."""
     from scipy.io import loadmat
 

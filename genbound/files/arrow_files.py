@@ -1,5 +1,6 @@
 """Parquet and Feather. Each is measured before Arrow writes it out in memory."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, chain, islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from genbound.data.array_info import MOST_LABELS
 from genbound.data.arrow_columns import flattened, pandas_index, standard
 from genbound.data.reading import FormatName, Reading
 from genbound.files.columns import check_width, table_upload
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.upload import ReadLimits, ReadOptions, Upload
 
 # A compressed Arrow buffer is its length and then an LZ4 or a Zstandard frame, which starts so.
@@ -21,7 +22,10 @@ _FRAME_STARTS = 0x184D2204, 0xFD2FB528
 def _upload(table: Any, format: FormatName, options: ReadOptions, limits: ReadLimits) -> Upload:
     fields = list(flattened(zip(table.column_names, table.columns, strict=True)))
     limits.check_arrays(sum(_decoded_bytes(cells) for _, cells in fields))
-    names, columns = [name for name, _ in fields], [standard(cells) for _, cells in fields]
+    names, cells = [name for name, _ in fields], [cells for _, cells in fields]
+    # Coding text takes longer than reading it, and Arrow lets other threads run meanwhile.
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(pool.map(standard, cells))
     return table_upload(Reading(format=format), names, columns, options, pandas_index(table, names))
 
 
@@ -45,7 +49,7 @@ def _decoded_bytes(cells: Any) -> int:
     return int(max(pc.sum(each).as_py() or 0 for each in counted)) + 4 * len(cells)
 
 
-def read_parquet(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_parquet(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The table, with the types that the file declares."""
     import pyarrow.parquet as pq
 
@@ -98,7 +102,7 @@ def _are_ids(file: Any, name: str, limits: ReadLimits) -> bool:
     return many and longest * file.metadata.num_rows <= limits.array_bytes
 
 
-def read_feather(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_feather(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The table in an Arrow file or stream, with the types that it declares."""
     with source.open() as stream:
         content = stream.read()

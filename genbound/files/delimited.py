@@ -21,7 +21,7 @@ from genbound.errors import InvalidInput
 from genbound.files.columns import table_upload
 from genbound.files.header import Header, find_header
 from genbound.files.notation import MISSING, Notation, choose_delimiter, choose_notation, gap_word
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.text import Block, Row, Text, single_spaced
 from genbound.files.totals import refuse_totals
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
@@ -36,7 +36,7 @@ _MEASURED = re.compile(r"[.,][0-9]{5}")
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|index|level_0|rownames|row\.names|\.\.\.1")
 
 
-def read_delimited(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_delimited(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The table in a text file, below any title."""
     text = Text(source, options)
     delimiter = options.delimiter or choose_delimiter(text.head)
@@ -44,6 +44,8 @@ def read_delimited(source: Source, options: ReadOptions, limits: ReadLimits) -> 
     header = find_header(text.head.before(end), delimiter, options)
     notation = choose_notation(header.sample, delimiter, options)
     parsed, row_number = _Body(text, header, delimiter, notation, end, limits).read()
+    if len(parsed) == 1:
+        _refuse_blank_lines(len(parsed[0]), row_number)
     texts = {place: coded(c) for place, c in enumerate(parsed) if c.type not in _NUMBERS}
     typed = dict(zip(texts, notation.typed(list(texts.values())), strict=True))
     columns = [typed.get(p) or whole_if_all_are(standard(c)) for p, c in enumerate(parsed)]
@@ -96,6 +98,18 @@ def _index_columns(names: list[str], columns: list[Any]) -> set[int]:
             break
         index |= {place} if keys else set()
     return index
+
+
+def _refuse_blank_lines(rows: int, row_number: RowNumber) -> None:
+    """In a table of one column, a blank line is how Polars writes a missing value."""
+    if row_number(rows - 1) - row_number(0) < rows:
+        return
+    lines = np.fromiter(map(row_number, range(rows)), int)
+    # A file that is double-spaced throughout has lost nothing.
+    if rows < 5 or (np.diff(lines) != 2).any():
+        line = lines[np.argmax(np.diff(lines) > 1)] + 1
+        message = f"row {line} is blank, which may be a missing value; remove it, or write NA in it"
+        raise InvalidInput("file", message, code="ambiguous")
 
 
 def _refuse_second_header(names: list[str], columns: list[Any], row_number: RowNumber) -> None:

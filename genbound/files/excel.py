@@ -15,7 +15,7 @@ from genbound.data.column_facts import UNCALCULATED
 from genbound.data.frames import folded, listed
 from genbound.errors import InvalidInput
 from genbound.files.delimited import read_delimited
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.upload import ReadLimits, ReadOptions, Upload
 
 _FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
@@ -23,7 +23,7 @@ _FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
 _RECALCULATE = re.compile(rb"fullCalcOnLoad=.(1|true)")
 
 
-def read_excel(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_excel(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The table on the sheet that the options name, or on the only sheet that has one."""
     source.check_members(limits)
     # openpyxl warns of styles and extensions that it leaves unread.
@@ -48,7 +48,9 @@ def read_excel(source: Source, options: ReadOptions, limits: ReadLimits) -> Uplo
         writer.writerow([*rows.get(place, ()), *[None] * width][:width])
     content = saved.getvalue().encode(errors="replace")
     as_text = options.model_copy(update={"delimiter": "\t", "decimal": options.decimal or "."})
-    upload = read_delimited(Source(lambda: io.BytesIO(content), len(content), b""), as_text, limits)
+    upload = read_delimited(
+        SourceFile(lambda: io.BytesIO(content), len(content), b""), as_text, limits
+    )
     facts = {"sheet": sheet.title, "sheets": [each.title for each in sheets]}
     return upload.with_facts(format="excel", delimiter=None, encoding=None, **facts)
 

@@ -10,13 +10,13 @@ from pydantic_core import from_json
 
 from genbound.files.json_files import parsed_size, records_upload
 from genbound.files.logs import INSPECT_FIELDS, find_log
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
 _ZSTANDARD = 93
 
 
-def read_eval(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_eval(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The samples of the log. Of a sample that was logged twice, the later record counts."""
     source.check_members(limits, _ZSTANDARD)
     members, samples = source.members or {}, []

@@ -8,11 +8,12 @@ from typing import Any
 from pydantic_core import from_json
 
 from genbound.data.arrow_columns import arrow_column, standard
+from genbound.data.frames import listed
 from genbound.data.reading import Reading
 from genbound.errors import InvalidInput
 from genbound.files.columns import check_width, table_upload
 from genbound.files.logs import Record, RecordTable, find_log
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.text import Text
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
@@ -23,7 +24,7 @@ _MAX_ENTRIES = 10
 _INDEX = "__index_level_0__"
 
 
-def read_json(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_json(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The table in a JSON file, or the samples in it if it is the log of an evaluation."""
     with source.open() as stream:
         limits.check_arrays(sum(map(parsed_size, iter(lambda: stream.read(1 << 18), b""))))
@@ -84,12 +85,16 @@ def _records(content: Record, orient: str | None, limits: ReadLimits) -> list[An
             raise unreadable("has two columns of one name; rename one")
         rows = [dict(zip(names, row, strict=True)) for row in content["data"]]
         return _indexed(content.get("index", range(len(rows))), rows)
-    are_lists = all(isinstance(each, list) for each in values) and len(set(map(len, values))) == 1
-    if are_lists and len(values) > 1:
-        return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
-    if len(tables := list(_lists_of_records(content))) == 1:
-        return tables[0]
-    if are_lists:
+    lists = {name: value for name, value in content.items() if isinstance(value, list) and value}
+    if len(lists) > 1 and len(set(map(len, lists.values()))) == 1:
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    if tables := dict(_lists_of_records(content)):
+        [rows, *others] = tables.values()
+        if others or any(len(each) > len(rows) for each in lists.values()):
+            cause = f"holds several lists that could be its rows ({listed(tables | lists)})"
+            raise InvalidInput("file", f"{cause}; save one of them alone", code="ambiguous")
+        return rows
+    if len(lists) == len(content) == 1:
         return [dict.fromkeys(content, value) for value in values[0]]
     if not all(isinstance(each, dict) for each in values):
         is_series = all(map(str.isdecimal, content))
@@ -107,13 +112,13 @@ def _indexed(keys: Any, rows: list[Record]) -> list[Record]:
     return [{_INDEX: int(k) if whole else k, **row} for k, row in zip(keys, rows, strict=True)]
 
 
-def _lists_of_records(content: Record) -> Iterator[list[Record]]:
+def _lists_of_records(content: Record) -> Iterator[tuple[str, list[Record]]]:
     for key, value in content.items():
         # The schema of pandas' `orient="table"` has a list of its own.
         if isinstance(value, dict) and key != "schema":
-            yield from _lists_of_records(value)
+            yield from ((f"{key}.{path}", rows) for path, rows in _lists_of_records(value))
         elif isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
-            yield value
+            yield key, value
 
 
 def _orientation(content: Record, turned: Record) -> str:

@@ -16,7 +16,7 @@ from genbound.errors import InvalidInput, TooLarge
 from genbound.files.columns import table_upload
 from genbound.files.delimited import parse_with_arrow
 from genbound.files.notation import Notation
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.text import Block, Text
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
@@ -39,7 +39,7 @@ def is_libsvm(text: Text) -> bool:
     return 2 * sum(bool(_SAMPLE.match(line)) for line in with_pairs) > len(with_pairs)
 
 
-def read_libsvm(source: Source, options: ReadOptions, limits: ReadLimits) -> Upload:
+def read_libsvm(source: SourceFile, options: ReadOptions, limits: ReadLimits) -> Upload:
     """The pairs as a sparse matrix `x`, and the labels as `y`."""
     text = Text(source, options)
     if options.label not in (None, "0") and not options.unlabelled:

@@ -11,11 +11,11 @@ from typing import Any
 from genbound.data.array_info import Values, admit
 from genbound.data.frames import listed, quoted
 from genbound.errors import GenboundError, InvalidInput, TooLarge
-from genbound.files.source import Source, open_source
+from genbound.files.source import SourceFile, open_source
 from genbound.files.text import Text
 from genbound.files.upload import ReadLimits, ReadOptions, Upload, unreadable
 
-Test = Callable[[Source, ReadOptions], object]
+Test = Callable[[SourceFile, ReadOptions], object]
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ def _has_member(pattern: str) -> Test:
     return lambda source, _: any(re.fullmatch(pattern, name) for name in source.members or ())
 
 
-def _is_npz(source: Source, _: ReadOptions) -> bool:
+def _is_npz(source: SourceFile, _: ReadOptions) -> bool:
     return source.members is not None and all(name.endswith(".npy") for name in source.members)
 
 
-def _is_libsvm(source: Source, options: ReadOptions) -> bool:
+def _is_libsvm(source: SourceFile, options: ReadOptions) -> bool:
     if options.format:
         return options.format == "libsvm"
     text = Text(source, options)
@@ -151,7 +151,7 @@ def read(
     return replace(upload, arrays=arrays).with_facts(compression=source.compression)
 
 
-def _format_of(source: Source, options: ReadOptions) -> Format:
+def _format_of(source: SourceFile, options: ReadOptions) -> Format:
     found = next((each for each in _BINARY_FORMATS if each.matches(source, options)), None)
     if found is None:
         for matches, what in _MISTAKES.items():

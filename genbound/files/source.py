@@ -26,7 +26,7 @@ _HEAD_BYTES = 1 << 17
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """The unpacked bytes of a file, and the name by which its owner knows it."""
 
     open: Callable[[], IO[bytes]]
@@ -54,14 +54,14 @@ class Source:
         limits.check_unpacked(sum(member.file_size for member in members))
 
 
-def open_source(path: Path, limits: ReadLimits) -> Source:
+def open_source(path: Path, limits: ReadLimits) -> SourceFile:
     """The file's bytes, unpacked if it is packed with gzip, bzip2 or xz, or is alone in a zip."""
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
     for compression, signatures, unpack in _PACKINGS:
         if head.startswith(signatures):
             return _measured(partial(unpack, path), compression, limits)
-    source = Source(lambda: path.open("rb"), path.stat().st_size, head)
+    source = SourceFile(lambda: path.open("rb"), path.stat().st_size, head)
     limits.check_unpacked(source.size)
     # An npz file of one array, and the log of a run that has just begun, are formats of their own.
     names = list(source.members or ())
@@ -73,14 +73,14 @@ def open_source(path: Path, limits: ReadLimits) -> Source:
 
 def _measured(
     unpack: Callable[[], IO[bytes]], compression: Compression, limits: ReadLimits
-) -> Source:
+) -> SourceFile:
     """Unpacks once and keeps nothing, so a bomb or a damaged file is refused in constant memory."""
     with unpack() as stream:
         head = stream.read(_HEAD_BYTES)
         size = len(head)
         while block := stream.read(1 << 18):
             limits.check_unpacked(size := size + len(block))
-    return Source(unpack, size, head, compression)
+    return SourceFile(unpack, size, head, compression)
 
 
 def _open_member(path: Path, member: str) -> IO[bytes]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from genbound.errors import InvalidInput, TooLarge
-from genbound.files.source import Source
+from genbound.files.source import SourceFile
 from genbound.files.upload import ReadOptions, unreadable
 
 UNDECODED = "\ufffd"
@@ -98,7 +98,7 @@ def single_spaced(text: str) -> str:
 class Text:
     """A file as text. Bytes that do not decode become UNDECODED, which no label may hold."""
 
-    def __init__(self, source: Source, options: ReadOptions) -> None:
+    def __init__(self, source: SourceFile, options: ReadOptions) -> None:
         self.source, self.start = source, (options.skip_rows or 0) + 1
         self.encoding = options.encoding or json.detect_encoding(source.head)
 

@@ -34,15 +34,19 @@ def write(values: Values, format: DownloadFormat) -> Iterator[bytes]:
         return _npy(_blocks(values), values.dtype, *values.shape)
     if format == "json":
         if not _finite(values):
-            raise InvalidInput("format", "JSON cannot hold NaN or an infinity; ask for npy or csv")
+            raise _cannot_hold("JSON cannot hold NaN or an infinity")
         return _json(values)
     if values.ndim > 2:
-        raise InvalidInput("format", f"{format} cannot hold {values.ndim} axes; ask for npy")
+        raise _cannot_hold(f"{format} cannot hold {values.ndim} axes")
     if format == "csv":
         return _text_csv(values) if text else _number_csv(values)
     if text or values.ndim == 1:
-        raise InvalidInput("format", "a sparse npz holds a matrix of numbers; ask for npy")
+        raise _cannot_hold("a sparse npz holds a matrix of numbers")
     return _sparse_npz(values)
+
+
+def _cannot_hold(cause: str) -> InvalidInput:
+    return InvalidInput("format", f"{cause}; ask for npy", code="unsupported")
 
 
 def in_one_file(values: "Values | Mapping[str, Any]") -> io.BytesIO:
@@ -53,7 +57,8 @@ def in_one_file(values: "Values | Mapping[str, Any]") -> io.BytesIO:
         return file
     for name, each in values.items():
         if not isinstance(each, np.ndarray):
-            raise InvalidInput(name, "is sparse; upload it alone, or pass it straight to `run`")
+            message = "is sparse; upload it alone, or pass it straight to `run`"
+            raise InvalidInput(name, message, code="unsupported")
     np.savez(file, allow_pickle=False, **values)
     return file
 

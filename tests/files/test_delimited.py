@@ -4,6 +4,7 @@ import lzma
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -387,7 +388,7 @@ def test_labels_keep_their_meaning(upload, cells, labels):
         ("1,2,3\n4,5,6\n", {"label": "none"}, {"x": [[1, 2, 3], [4, 5, 6]]}),
         ("0,1,2\n4,5,9\n", {"label": "none", "header": False}, {"x": [[0, 1, 2], [4, 5, 9]]}),
         ("0,1,2\n4,5,9\n", {"label": "none", "header": True}, {"x": [[4, 5, 9]]}),
-        ("my score\n0.5\n\n0.7\n", {"label": "my score"}, {"y": [0.5, 0.7]}),
+        ("my score\n\n0.5\n0.7\n\n", {"label": "my score"}, {"y": [0.5, 0.7]}),
         ("a,label\n1,a\n5,A\n", {"similar_labels": "keep"}, {"x": [[1], [5]], "y": ["a", "A"]}),
         ("a,label\n1,x\n5,all\n", {"skip_footer": 0}, {"x": [[1], [5]], "y": ["x", "all"]}),
         ("1.5,2", {"label": "none", "drop": ""}, {"x": [[1.5, 2]]}),
@@ -582,3 +583,10 @@ def test_commas_in_words_and_numbers_do_not_outvote_the_headers_delimiter(upload
     content = "case;truth;guess;chance\n" + "case 1;a,b;c;0,61\ncase 2;c;c;0,5\n" * 10
     table = columns_of(upload(content.replace(";", mark)))
     assert (table["truth"][:2], table["chance"][:2]) == (["a,b", "c"], [0.61, 0.5])
+
+
+def test_a_blank_line_in_a_table_of_one_column_is_not_passed_over(upload):
+    with refused("ambiguous", "file", "row 4"):
+        upload(pl.DataFrame({"loss": [0.5, 0.25, None, 0.75]}).write_csv())
+    double_spaced = "loss\n\n" + "0.5\n\n" * 6
+    assert columns_of(upload(double_spaced)) == {"loss": [0.5] * 6}

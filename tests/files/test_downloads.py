@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, load_npz
 
-from genbound.errors import InvalidInput
 from genbound.files import write, writer
+from tests.refusals import refused
 
 READERS = {
     "json": json.load,
@@ -87,5 +87,5 @@ def test_labels_in_csv_are_not_formulas():
     ],
 )
 def test_what_a_format_cannot_hold_is_refused_before_the_first_block(values, format):
-    with pytest.raises(InvalidInput, match="ask for npy"):
+    with refused("unsupported", "format", "npy"):
         write(values, format)

@@ -290,3 +290,12 @@ def test_a_list_of_records_is_reached_by_position(upload):
     table = columns_of(upload("\n".join(map(json.dumps, lines))))
     assert table["choices.0.message.text"] == ["a", None]
     assert (table["choices.0.n"], table["choices.1.n"]) == ([None, 1], [2, None])
+
+
+def test_the_rows_of_a_json_object_are_never_guessed(upload):
+    columns = {"label": [1, 0, 1], "guess": [1, 1, 1]}
+    assert columns_of(upload(json.dumps({"run": "May", **columns}))) == columns
+    with refused("ambiguous", "file", "label", "models"):
+        upload(json.dumps(columns | {"models": [{"label": 1, "guess": 1}]}))
+    with refused("ambiguous", "file", "train", "held.test"):
+        upload(json.dumps({"train": [{"loss": 0}], "held": {"test": [{"loss": 1}]}}))
