@@ -16,9 +16,14 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import genbound
 from benchmarks.harness import Comparison
-from tests.evaluation.tied_rows import ORDINARY, TIED, Case
+from tests.evaluation.tied_rows import ORDINARY, TIED, Case, videos
 
 DRAWS = 200
+# With two cases beyond the guard: a likeness near the noise, and so few sources as regions have.
+_TIED = TIED | {
+    "20 unequal videos that differ little": Case(lambda rng: videos(rng, even=False, spread=100)),
+    "6 videos, 200 frames each": Case(lambda rng: videos(rng, 6)),
+}
 _UNGUARDED = "genbound: with `independent_rows`"
 _ROLES = {"label": "label", "prediction": "prediction"}
 
@@ -68,7 +73,7 @@ def _percent(draw: Callable[[], dict[str, Any]], draws: int) -> dict[str, float]
 
 
 def misses(name: str, draws: int) -> Comparison:
-    case, rng = TIED[name], np.random.default_rng(24)
+    case, rng = _TIED[name], np.random.default_rng(24)
 
     def draw() -> dict[str, bool]:
         table = case.draw(rng)
@@ -155,5 +160,5 @@ def real_tables(data: Path) -> Iterator[Comparison]:
 
 def measure(data: Path) -> Iterator[Comparison]:
     yield from real_tables(data)
-    yield from (misses(name, DRAWS) for name in TIED)
+    yield from (misses(name, DRAWS) for name in _TIED)
     yield from (false_alarms(name, DRAWS // 2) for name in ORDINARY)

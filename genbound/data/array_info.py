@@ -162,6 +162,10 @@ def parts_of(values: Values) -> list[NDArray[Any]]:
 
 def categories(labels: NDArray[Any]) -> Categories:
     """The sorted classes, and each label's place among them."""
+    if labels.dtype == np.intp and labels.ndim == 1 and 0 <= labels.min() <= labels.max() < 2**16:
+        # The usual labels, which are ten times faster to count than to sort.
+        occurs = np.bincount(labels) > 0
+        return np.flatnonzero(occurs), labels if occurs.all() else (np.cumsum(occurs) - 1)[labels]
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels)
 

@@ -37,6 +37,7 @@ def class_counts(labels: ArrayInfo, field: str) -> dict[int | str, int]:
         raise InvalidInput(
             field,
             f"must name classes: give text or whole numbers, with at most {MOST_LABELS} values",
+            code="wrong_type",
         )
     kind = str if labels.dtype == "text" else int
     return dict(sorted((kind(name), count) for name, count in labels.label_counts.items()))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 
@@ -48,7 +48,7 @@ class TrainingRows:
         """The rows whose inputs repeat an earlier row's, whatever their labels."""
         parts = [each.reshape(len(self), -1).float() for each in self.inputs.values()]
         matrix = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-        return Repeats.among(Rows(Array(matrix.numpy())), natural=natural)
+        return Repeats.among(MatrixRows(Array(matrix.numpy())), natural=natural)
 
     def scores(self, network: torch.nn.Module, rows: torch.Tensor) -> torch.Tensor:
         """The network's score for each class of each of these rows, on the network's device."""

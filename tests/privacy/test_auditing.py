@@ -18,7 +18,6 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import genbound
-from genbound.errors import InvalidInput
 from genbound.results import Result
 from tests.bounds.premises.learners import already_fitted, calibrated_on_half
 from tests.refusals import refused
@@ -132,23 +131,23 @@ def test_a_regressor_is_audited_on_its_clipped_squared_error():
 
 
 @pytest.mark.parametrize(
-    ("learner", "options", "cause"),
+    ("learner", "options", "field", "code"),
     [
-        (LogisticRegression, {}, "learner: give a scikit-learn estimator"),
-        (KMeans(), {}, "learner: is neither"),
-        (true_class, {}, "signal: say what"),
-        (lambda x_train, *_: x_train[:, 0], {}, "learner: .*all 201 rows"),
-        (lambda *_: np.full(201, np.nan), {"signal": "loss"}, "learner: returned NaN"),
-        (lambda *_: X[:, 0], {"signal": "probability"}, "learner: .*lies in"),
-        (pytest.fail, {"y": Y[1:]}, "y: has 200 rows"),
-        (pytest.fail, {"privacy_delta": 2}, "privacy_delta"),
-        (pytest.fail, {"n": 100}, "n: this needs `cmi`"),
-        (pytest.fail, {"target": 2}, "target: `audit` sets this"),
-        (pytest.fail, {"runs": 0}, "runs"),
+        (LogisticRegression, {}, "learner", "wrong_type"),
+        (KMeans(), {}, "learner", "wrong_type"),
+        (true_class, {}, "signal", "required"),
+        (lambda x_train, *_: x_train[:, 0], {}, "learner", "wrong_shape"),
+        (lambda *_: np.full(201, np.nan), {"signal": "loss"}, "learner", "missing_values"),
+        (lambda *_: X[:, 0], {"signal": "probability"}, "learner", "out_of_range"),
+        (pytest.fail, {"y": Y[1:]}, "y", "wrong_shape"),
+        (pytest.fail, {"privacy_delta": 2}, "privacy_delta", "out_of_range"),
+        (pytest.fail, {"n": 100}, "n", "required"),
+        (pytest.fail, {"target": 2}, "target", "conflict"),
+        (pytest.fail, {"runs": 0}, "runs", "out_of_range"),
     ],
 )
-def test_a_faulty_call_is_refused_by_the_first_run(learner, options, cause):
-    with pytest.raises(InvalidInput, match=f"^{cause}"):
+def test_a_faulty_call_is_refused_by_the_first_run(learner, options, field, code):
+    with refused(code, field):
         audit(learner, **options)
 
 

@@ -11,10 +11,10 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.neighbors import KNeighborsClassifier
 
-from genbound.errors import InvalidInput
 from genbound.privacy.leak_test import hypergeometric_tail, weigh
 from genbound.privacy.roc import Scores
 from tests import running
+from tests.refusals import refused
 
 
 def audit(members, nonmembers, higher_is_member=True, **fields):
@@ -266,17 +266,17 @@ def test_two_columns_may_differ_in_length():
 
 
 @pytest.mark.parametrize(
-    ("fields", "cause"),
+    ("fields", "field", "code"),
     [
-        ({}, "or else `scores` and `is_member`"),
-        ({"is_member": [1, 0, 0], "member_scores": [1]}, "or else `scores` and `is_member`"),
-        ({"is_member": [1, 0]}, "has 2 entries, but `scores` has 3"),
-        ({"is_member": [1, 1, 1]}, "both 1 and 0"),
-        ({"is_member": [1, 0, 2]}, "both 1 and 0"),
+        ({}, "scores", "required"),
+        ({"is_member": [1, 0, 0], "member_scores": [1]}, "is_member", "required"),
+        ({"is_member": [1, 0]}, "is_member", "wrong_shape"),
+        ({"is_member": [1, 1, 1]}, "is_member", "out_of_range"),
+        ({"is_member": [1, 0, 2]}, "is_member", "out_of_range"),
     ],
 )
-def test_a_faulty_membership_column_is_refused(fields, cause):
-    with pytest.raises(InvalidInput, match=cause):
+def test_a_faulty_membership_column_is_refused(fields, field, code):
+    with refused(code, field):
         running.run("membership-audit", scores=[3, 2, 1], higher_is_member=True, **fields)
 
 
@@ -285,16 +285,16 @@ def test_a_table_of_one_column_serves_as_a_list():
 
 
 @pytest.mark.parametrize(
-    ("fields", "cause"),
+    ("fields", "field", "code"),
     [
-        ({}, "higher_is_member: this field is required"),
-        ({"higher_is_member": True, "coin_flips": True}, "coin_flips: fair coins do not give"),
-        ({"higher_is_member": True, "member_scores": np.eye(3)}, "give a list of values"),
+        ({}, "higher_is_member", "required"),
+        ({"higher_is_member": True, "coin_flips": True}, "coin_flips", "premise"),
+        ({"higher_is_member": True, "member_scores": np.eye(3)}, "member_scores", "wrong_shape"),
     ],
 )
-def test_a_faulty_request_is_refused(fields, cause):
+def test_a_faulty_request_is_refused(fields, field, code):
     scores = {"member_scores": np.ones(10), "nonmember_scores": np.ones(900)}
-    with pytest.raises(InvalidInput, match=cause):
+    with refused(code, field):
         running.run("membership-audit", **scores | fields)
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from genbound.errors import InvalidInput
 from tests import running
 from tests.bounds.premises.tables import audit, coins
+from tests.refusals import refused
 
 
 def plan(**fields):
@@ -59,5 +59,5 @@ def test_the_resolution_is_what_the_audit_reads_on_noise():
 
 @pytest.mark.parametrize("fields", [{"n": 6}, {"supersamples": 6}])
 def test_asking_for_more_rows_than_there_are_is_refused(fields):
-    with pytest.raises(InvalidInput, match="needs 12 rows"):
+    with refused("too_few", *fields, 12):
         plan(size=11, runs=2, **fields)

@@ -29,9 +29,9 @@ from genbound.operations.formula import Premise
 NaturalRepeats = Annotated[
     StrictBool,
     Field(
-        description="True if rows that are equal, or that seem to share a source such as a patient, "
-        "are independent draws all the same, as with a few discrete features. By default they are "
-        "charged the worst loss."
+        description="True if rows that are equal, or that seem to share a source such as a "
+        "patient, are independent draws all the same, as with a few discrete features. By default "
+        "they are charged the worst loss."
     ),
 ]
 
@@ -54,7 +54,7 @@ _RADIUS_PER_CLUMPS = 3e-5
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class MatrixRows:
     """Some rows of a matrix, dense or sparse; by default all."""
 
     matrix: Array
@@ -84,7 +84,12 @@ class Repeats:
 
     @classmethod
     def among(
-        cls, rows: Rows, seen: Sequence[Rows] = (), *, natural: bool, labels: Array | None = None
+        cls,
+        rows: MatrixRows,
+        seen: Sequence[MatrixRows] = (),
+        *,
+        natural: bool,
+        labels: Array | None = None,
     ) -> "Repeats":
         """A row repeats if it, a near copy or a row of its source is in `seen` or came before.
 
@@ -182,7 +187,7 @@ def _source_column(
 
 
 @np.errstate(all="ignore")
-def _sketches(parts: Sequence[Rows]) -> tuple[Floats, Floats, NDArray[np.bool]]:
+def _sketches(parts: Sequence[MatrixRows]) -> tuple[Floats, Floats, NDArray[np.bool]]:
     """A few numbers for each row: those that exact copies share, and those that near copies do.
 
     Columns are put in units of their size for the first, and of their spread for the second, so
@@ -218,7 +223,7 @@ def _sketches(parts: Sequence[Rows]) -> tuple[Floats, Floats, NDArray[np.bool]]:
     return exact, near, lone & (wide and not lone.all())
 
 
-def _sample(rows: Rows) -> Floats:
+def _sample(rows: MatrixRows) -> Floats:
     count = min(rows.size, _SAMPLED_ROWS, max(8, _SAMPLED_ENTRIES // rows.matrix.shape[1]))
     chosen = rows.take(np.random.default_rng(0).choice(rows.size, count, replace=False))
     return np.asarray(chosen if isinstance(chosen, np.ndarray) else chosen.toarray(), np.float64)
@@ -230,7 +235,9 @@ def _units(scales: Floats) -> Floats:
     return np.maximum(np.where(scales > 0, scales, usual), 1e-300)[:, None]
 
 
-def _in_blocks(parts: Sequence[Rows], basis: Floats) -> Iterator[tuple[Floats, NDArray[np.bool]]]:
+def _in_blocks(
+    parts: Sequence[MatrixRows], basis: Floats
+) -> Iterator[tuple[Floats, NDArray[np.bool]]]:
     """The rows times `basis`, and which of them have a single entry that is not zero."""
     for rows in parts:
         stored = rows.matrix.load()

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.data.array_info import is_sparse, plain
 from genbound.data.arrays import Array, Labels
 from genbound.data.resolving import resolve_array
@@ -141,7 +141,7 @@ def comparable_rows(x: Any) -> Array | list[bytes]:
 def find_repeats(rows: Array | list[bytes], *, natural: bool) -> Repeats:
     """Which of the `comparable_rows` repeat another."""
     if isinstance(rows, Array):
-        return Repeats.among(Rows(rows), natural=natural)
+        return Repeats.among(MatrixRows(rows), natural=natural)
     repeated = np.ones(len(rows), bool)
     repeated[list({row: place for place, row in enumerate(rows)}.values())] = False
     return Repeats(repeated, natural)

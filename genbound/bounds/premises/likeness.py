@@ -13,10 +13,12 @@ from genbound.numerics.notation import Floats, Indices
 _MIN_EXTRA_VARIANCE = 0.2
 # In standard deviations: a likeness that luck does not explain, and one that it easily does.
 _SURE, _SLIGHT = 3.5, 1.5
+# So many must be left once neighbouring values have explained what they can.
+_UNEXPLAINED = 3.0
 # With fewer errors than this, finding no likeness says little.
 _MIN_ERRORS = 20
 # A value's neighbours are at least this share of the rows, on each side of it.
-_NEIGHBOURHOOD = 0.02
+_NEIGHBOURHOOD = 0.05
 # A number that more of the rows have is a default, such as an amount of 0, and has no neighbours.
 _MAX_SHARE = 0.2
 
@@ -137,7 +139,7 @@ class Likeness:
         usual = self._counts <= _MAX_SHARE * self._counts.sum()
         counts, sums, within = self._counts[usual], self._sums[usual], self._products[usual].sum()
         unexplained = within - (counts - 1) / counts * sums @ _nearby_means(counts, sums)
-        return bool(unexplained < max(within / 2, (_SURE - 1) * self._luck))
+        return bool(unexplained < max(within / 2, _UNEXPLAINED * self._luck))
 
 
 def _nearby_means(counts: Indices, sums: Floats) -> Floats:

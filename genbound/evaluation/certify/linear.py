@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.bounds.premises.copies import Rows
+from genbound.bounds.premises.copies import MatrixRows
 from genbound.data.arrays import Array
 from genbound.numerics import kl_upper, round_up
 from genbound.numerics.compiling import compiled
@@ -63,7 +63,7 @@ class Layer(NamedTuple):
 class LayerInputs(NamedTuple):
     """The training rows of a linear layer, their classes, and which of them are copies."""
 
-    rows: Rows
+    rows: MatrixRows
     # Each row's class, as a row of the weights.
     targets: Indices
     # The rows that count as errors whatever the model says.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.bounds.premises.held_out import is_padding, scored_rows
 from genbound.bounds.premises.verdicts import summarize
 from genbound.data.arrays import Array
@@ -46,12 +46,14 @@ def certify(request: CertifyRequest, progress: Progress) -> CertifyResult:
             "are not independent: for those, use `evaluate` with `cluster`."
         )
         labels = labels[index]
-    return _from_linear_model(request, Rows(request.features, index), labels, warnings, progress)
+    return _from_linear_model(
+        request, MatrixRows(request.features, index), labels, warnings, progress
+    )
 
 
 def _from_linear_model(
     request: CertifyRequest,
-    rows: Rows,
+    rows: MatrixRows,
     labels: NDArray[Any],
     warnings: list[str],
     progress: Progress,

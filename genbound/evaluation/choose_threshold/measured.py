@@ -56,24 +56,18 @@ def measured_at(
     return {name: values[0] for name, values in found.items()}
 
 
-def _samples(rows: Scored) -> list[Floats]:
+def by_kind(rows: Scored) -> list[Floats]:
     """Evenly spaced scores of the right rows and of the wrong ones, in order."""
-    kinds = (np.sort(rows.scores[mask]) for mask in (rows.right, ~rows.right))
+    kinds = (np.sort(rows.scores.compress(mask)) for mask in (rows.right, ~rows.right))
     return [each[:: 1 + len(each) // _CURVE_SAMPLE] for each in kinds]
 
 
-def curves(metric: str, rows: Scored, target: float) -> list[Series]:
-    """The metric and its price by threshold, with thresholds spread over both kinds of row."""
-    samples, rights = _samples(rows), np.count_nonzero(rows.right)
+def curves(metric: str, rows: Scored, samples: list[Floats], target: float) -> list[Series]:
+    """The metric and its price by threshold, from the scores `by_kind`."""
+    rights = np.count_nonzero(rows.right)
     grid = np.unique(np.concatenate([each[:: 1 + len(each) // _CURVE_POINTS] for each in samples]))
     totals = np.array([rights, len(rows.right) - rights])
     shares = np.array([1 - each.searchsorted(grid) / max(1, len(each)) for each in samples])
     found, x = _metrics(metric, rows, shares * totals[:, None], totals), grid.tolist()
     lines = [Series(label=WORDS[name], x=x, y=found[name]) for name in (metric, TRADED[metric])]
     return [*lines, Series.level("target", [x[0], x[-1]], target)]
-
-
-def scores_seem_reversed(rows: Scored) -> bool:
-    """Whether the right rows typically score lower than the wrong ones."""
-    rights, wrongs = rows.scores[rows.right], rows.scores[~rows.right]
-    return min(len(rights), len(wrongs)) >= 5 and bool(np.median(rights) < np.median(wrongs))

@@ -13,16 +13,16 @@ from genbound.errors import InvalidInput
 from genbound.evaluation.choose_threshold.measured import (
     TRADED,
     WORDS,
+    by_kind,
     curves,
     measured_at,
-    scores_seem_reversed,
 )
 from genbound.evaluation.choose_threshold.schema import (
     ChooseThresholdRequest,
     ChooseThresholdResult,
 )
 from genbound.evaluation.choose_threshold.search import (
-    Choice,
+    CertifiedSet,
     Scored,
     for_false_positives,
     for_precision,
@@ -33,7 +33,7 @@ from genbound.evaluation.evaluate.doubts import unused_weights
 from genbound.evaluation.measures import about, meets
 from genbound.evaluation.predictions import Columns
 from genbound.evaluation.prevalence import prevalence_range
-from genbound.numerics.notation import Indices
+from genbound.numerics.notation import Floats, Indices
 from genbound.operations.formula import BoundValues, Premise
 from genbound.operations.operation import Progress
 from genbound.reports.quoting import quote_confidence
@@ -62,7 +62,7 @@ class _OtherReading(NamedTuple):
 class _Decision:
     """The threshold, if any, and what was taken into account beyond the request's own reading."""
 
-    own: Choice
+    own: CertifiedSet
     threshold: float | None
     # Why the threshold is more cautious than the request's own reading allows, or is withheld.
     question: str | None = None
@@ -73,7 +73,8 @@ def choose(request: ChooseThresholdRequest, progress: Progress) -> ChooseThresho
     columns = request.columns()
     rows, subject = _read(request, columns)
     decision = _decide(request, columns, rows)
-    warnings = [*columns.warnings(), *_reversed_scores(request, rows, subject)]
+    samples = by_kind(rows)
+    warnings = [*columns.warnings(), *_reversed_scores(request, samples, subject)]
     if not request.ignore_weights:
         decision = _with_weights(request, columns, rows, decision, warnings)
     threshold, growth = decision.threshold, None if decision.question else decision.own.growth
@@ -94,7 +95,7 @@ def choose(request: ChooseThresholdRequest, progress: Progress) -> ChooseThresho
         assumed=[*assumed, _FIXED_TARGET],
     ).bound(decision.own.source)
     lines = [f"No threshold certifies that {claim}.", cure]
-    measured, series = {}, curves(request.metric, rows, request.target)
+    measured, series = {}, curves(request.metric, rows, samples, request.target)
     if threshold is not None:
         measured = measured_at(request.metric, rows, threshold)
         lines = list(_describe(request, decision, claim, measured, columns.size))
@@ -142,7 +143,7 @@ def _decide(request: ChooseThresholdRequest, columns: Columns, rows: Scored) -> 
         request.target if request.side == "lower" else float(np.nextafter(1 - request.target, 1))
     )
 
-    def search(reading: Scored) -> Choice:
+    def search(reading: Scored) -> CertifiedSet:
         return _SEARCHES[request.metric](reading, share, request.delta / request.candidates)
 
     choices = [search(rows)]
@@ -159,7 +160,7 @@ def _decide(request: ChooseThresholdRequest, columns: Columns, rows: Scored) -> 
     return decision
 
 
-def _most_useful(request: ChooseThresholdRequest, choices: list[Choice]) -> float | None:
+def _most_useful(request: ChooseThresholdRequest, choices: list[CertifiedSet]) -> float | None:
     offered = np.concatenate([each.thresholds for each in choices])
     agreed = offered[np.logical_and.reduce([each.certifies(offered) for each in choices])]
     if not len(agreed):
@@ -270,8 +271,11 @@ def _cure(
     return "None of those tested meets it even on these rows, so more rows may not help."
 
 
-def _reversed_scores(request: ChooseThresholdRequest, rows: Scored, subject: str) -> list[str]:
-    if not scores_seem_reversed(rows):
+def _reversed_scores(
+    request: ChooseThresholdRequest, samples: list[Floats], subject: str
+) -> list[str]:
+    rights, wrongs = samples
+    if min(len(rights), len(wrongs)) < 5 or np.median(rights) >= np.median(wrongs):
         return []
     if request.prediction is not None:
         return ["`score` is typically lower for right answers. It must be a confidence."]

@@ -57,10 +57,17 @@ class Scored(NamedTuple):
         if self.prevalence is None:
             return share(self.right, passed)
         recall, false_positives = share(passed, self.right), share(passed, ~self.right)
-        return AtPrevalence("precision", recall, false_positives, self.prevalence)
+        return _precision_at(self.prevalence, recall, false_positives)
 
 
-class Choice(NamedTuple):
+def _precision_at(
+    prevalence: tuple[float, float], recall: Measure, false_positives: Measure
+) -> Measure:
+    """Precision is lowest at the low end of the range."""
+    return AtPrevalence("precision", recall, false_positives, (prevalence[0], prevalence[0]))
+
+
+class CertifiedSet(NamedTuple):
     """The outcome of a search. With probability 1 − δ, all that it certifies meet the target."""
 
     source: str
@@ -72,22 +79,22 @@ class Choice(NamedTuple):
     growth: float | None = None
 
 
-def for_recall(rows: Scored, target: float, delta: float) -> Choice:
+def for_recall(rows: Scored, target: float, delta: float) -> CertifiedSet:
     """The highest threshold that lets `target` of the positives pass."""
     edge, choice = _cover(rows, rows.right, -1, target, delta)
     if edge is None:
         return choice
-    return Choice(choice.source, np.array([edge]), lambda thresholds: thresholds <= edge)
+    return CertifiedSet(choice.source, np.array([edge]), lambda thresholds: thresholds <= edge)
 
 
-def for_false_positives(rows: Scored, target: float, delta: float) -> Choice:
+def for_false_positives(rows: Scored, target: float, delta: float) -> CertifiedSet:
     """The lowest score above `target` of the negatives."""
     edge, choice = _cover(rows, ~rows.right, 1, target, delta)
     if edge is None:
         return choice
     higher = rows.scores[rows.scores > edge]
     lowest = higher.min() if len(higher) else _just_above(edge)
-    return Choice(choice.source, np.array([lowest]), lambda thresholds: thresholds > edge)
+    return CertifiedSet(choice.source, np.array([lowest]), lambda thresholds: thresholds > edge)
 
 
 def _just_above(score: Values) -> Values:
@@ -97,7 +104,7 @@ def _just_above(score: Values) -> Values:
 
 def _cover(
     rows: Scored, eligible: Mask, sign: int, target: float, delta: float
-) -> tuple[float | None, Choice]:
+) -> tuple[float | None, CertifiedSet]:
     """The first score, in the order of sign·score, up to which `target` of such rows surely lie.
 
     That share only grows along the order, so no search is paid for.
@@ -117,11 +124,13 @@ def _cover(
 
     count, whole = bisect_left(range(len(keys) + 1), True, key=enough), share(len(keys))
     if count > len(keys):
-        return None, Choice(whole.source, growth=whole.growth_to_decide("lower", delta, target))
-    return float(sign * keys[count - 1]), Choice(whole.source)
+        return None, CertifiedSet(
+            whole.source, growth=whole.growth_to_decide("lower", delta, target)
+        )
+    return float(sign * keys[count - 1]), CertifiedSet(whole.source)
 
 
-def for_precision(rows: Scored, target: float, delta: float) -> Choice:
+def for_precision(rows: Scored, target: float, delta: float) -> CertifiedSet:
     """The threshold that lets most right rows pass, of those above which `target` are right."""
     if rows.clusters is not None:
         return _in_sequences(rows, rows.clusters, target, delta)
@@ -139,16 +148,16 @@ def for_precision(rows: Scored, target: float, delta: float) -> Choice:
     barriers = np.r_[wrongs[::-1][:most], -np.inf][:most]
     right, wrong = len(rights) - rights.searchsorted(barriers, "right"), np.arange(len(barriers))
     if (passed := suffice(right, wrong)).any():
-        return Choice(source, rights[[-right[passed].max()]], certifies)
+        return CertifiedSet(source, rights[[-right[passed].max()]], certifies)
     total = right + wrong
     evidence = rel_entr(right, total * target) + rel_entr(wrong, total * (1 - target))
     promising = evidence[right > total * target]
     if not len(promising):
-        return Choice(source)
+        return CertifiedSet(source)
     # Testing every threshold costs about as much as a quarter of δ. The root of twice the evidence
     # varies from set to set as a standard normal does.
     needed = (math.sqrt(2 * math.log(4 / delta)) + NormalDist().inv_cdf(POWER)) ** 2 / 2
-    return Choice(source, growth=needed / max(promising.max(), 1e-12))
+    return CertifiedSet(source, growth=needed / max(promising.max(), 1e-12))
 
 
 def _at_prevalence(
@@ -157,7 +166,7 @@ def _at_prevalence(
     prevalence: tuple[float, float],
     target: float,
     delta: float,
-) -> Choice:
+) -> CertifiedSet:
     """Tests the thresholds that let given numbers of negatives pass. The tests share δ.
 
     Both kinds of score are sorted. The numbers follow from the count of negatives alone.
@@ -169,12 +178,9 @@ def _at_prevalence(
     passing = np.unique((roots**2).astype(np.intp))
     thresholds: Floats = _just_above(negatives[::-1][passing])
     found: Indices = len(positives) - positives.searchsorted(thresholds)
-    measures: list[Measure] = [
-        AtPrevalence(
-            "precision",
-            Proportion(hits, len(positives)),
-            Proportion(alarms, len(negatives)),
-            prevalence,
+    measures = [
+        _precision_at(
+            prevalence, Proportion(hits, len(positives)), Proportion(alarms, len(negatives))
         )
         for hits, alarms in zip(found.tolist(), passing.tolist(), strict=True)
     ]
@@ -185,15 +191,15 @@ def _at_prevalence(
 
 def _among(
     passed: Floats, source: str, tried: list[Measure], target: float, delta: float
-) -> Choice:
+) -> CertifiedSet:
     """The choice among single tests; if none passed, the least growth that one of them needs."""
     if len(passed):
-        return Choice(source, passed, lambda thresholds: np.isin(thresholds, passed))
+        return CertifiedSet(source, passed, lambda thresholds: np.isin(thresholds, passed))
     growths = [each.growth_to_decide("lower", delta, target) for each in tried]
-    return Choice(source, growth=min(filter(None, growths), default=None))
+    return CertifiedSet(source, growth=min(filter(None, growths), default=None))
 
 
-def _in_sequences(rows: Scored, clusters: Indices, target: float, delta: float) -> Choice:
+def _in_sequences(rows: Scored, clusters: Indices, target: float, delta: float) -> CertifiedSet:
     """Tests falling thresholds from several starts that share δ. A success passes its share on."""
     source = f"fixed-sequence tests; {MEAN_SOURCE}"
     # Clusters are numbered in the order of their ids, so the order of the rows plays no part.
@@ -201,7 +207,7 @@ def _in_sequences(rows: Scored, clusters: Indices, target: float, delta: float) 
     aside = (np.random.default_rng(0).permutation(count) < _SET_ASIDE * count)[clusters]
     rights, wrongs = (rows.scores[aside & kind] for kind in (rows.right, ~rows.right))
     if not len(rights):
-        return Choice(source)
+        return CertifiedSet(source)
     starts = np.quantile(rights, 1 - _STARTS, method="lower")
     grid = np.r_[starts, np.quantile(rights, np.linspace(0, 1, _GRID), method="lower")]
     if len(wrongs):

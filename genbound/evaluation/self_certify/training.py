@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.data.arrays import Array
 from genbound.data.datasets import Dataset
 from genbound.evaluation.pick_to_learn.certificate import TrainingSet, pick_to_learn
@@ -25,7 +25,9 @@ def self_certify(request: SelfCertifyRequest, progress: Progress) -> SelfCertify
     sample = TrainingSet(
         tags=content_tags(row_contents(samples), labels),
         classes=targets.values,
-        repeats=Repeats.among(Rows(samples), natural=request.natural_repeats, labels=train["y"]),
+        repeats=Repeats.among(
+            MatrixRows(samples), natural=request.natural_repeats, labels=train["y"]
+        ),
         incomplete=train.dropped_rows,
     )
     features = all_features(request)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.bounds.theory.inputs import IID
 from genbound.bounds.theory.scheme import scheme_information, zeroing_chance
 from genbound.numerics import round_up
@@ -68,7 +68,7 @@ def report(request: CompressModelRequest, compressed: Floats) -> CompressModelRe
         diagnostics = diagnose(
             margins["train"], margins.get("test"), request.false_positive_rate, split
         )
-        used = Rows(train.x, train.members()[0])
+        used = MatrixRows(train.x, train.members()[0])
         repeats = Repeats.among(used, natural=request.natural_repeats, labels=train.y)
         members, copies = members or train.count, int(repeats.charged.sum())
         certificate = _certificate(request, margins["train"][:, 1] <= 0, repeats)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.data.arrays import Array
 from genbound.data.datasets import Dataset
 from genbound.errors import InvalidInput
@@ -92,9 +92,15 @@ def train_and_certify(request: SparseTrainRequest, progress: Progress) -> Sparse
         model, training.source, training.rows, stage(progress, 0.85, 0.92)
     )
     test_errors = held_out.errors(model, stage(progress, 0.92, 0.94))
-    seen = Rows(training.source, training.rows), Rows(validation.source, validation.rows)
+    seen = (
+        MatrixRows(training.source, training.rows),
+        MatrixRows(validation.source, validation.rows),
+    )
     natural = request.natural_repeats
-    tested, labels = Rows(held_out.source, held_out.rows), (request.test or request.train)["y"]
+    tested, labels = (
+        MatrixRows(held_out.source, held_out.rows),
+        (request.test or request.train)["y"],
+    )
     repeats = Repeats.among(tested, seen, natural=natural, labels=labels)
     cap = None
     if targets.task == "regression":
@@ -153,13 +159,15 @@ def train_and_certify(request: SparseTrainRequest, progress: Progress) -> Sparse
     )
 
 
-def _independence(request: SparseTrainRequest, seen: tuple[Rows, Rows]) -> tuple[int, int]:
+def _independence(
+    request: SparseTrainRequest, seen: tuple[MatrixRows, MatrixRows]
+) -> tuple[int, int]:
     """How many training rows, and how many rows of Theorem 4's second sample, are copies."""
     natural = request.natural_repeats
     copies = int(Repeats.among(seen[0], natural=natural, labels=request.train["y"]).charged.sum())
     if request.unlabeled is None:
         return copies, 0
-    second = Rows(request.unlabeled, np.arange(min(seen[0].size, request.unlabeled.shape[0])))
+    second = MatrixRows(request.unlabeled, np.arange(min(seen[0].size, request.unlabeled.shape[0])))
     return copies, int(Repeats.among(second, seen, natural=natural).charged.sum())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.bounds.premises.held_out import EXACT_SOURCE, MEAN_SOURCE
 from genbound.bounds.theory.inputs import IID
 from genbound.data.arrays import Array
@@ -52,7 +52,7 @@ def certify_held_out(
     observed: Array = request.samples
     if request.mask is not None:
         observed = Array(request.rows(slice(None)), source_rows=observed.source_rows)
-    repeats = Repeats.among(Rows(observed), natural=request.natural_repeats)
+    repeats = Repeats.among(MatrixRows(observed), natural=request.natural_repeats)
     counted = findings["unique"] & ~repeats.charged
     delta = request.delta
     # The limits share δ: three on the codes, and perhaps one on the predictions.

@@ -4,13 +4,13 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_breast_cancer, load_digits, make_blobs, make_moons
 from sklearn.preprocessing import normalize, scale
 
-from genbound.bounds.premises.copies import Repeats, Rows
+from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.data.arrays import Array
 
 
 def repeats(rows, *seen):
-    earlier = [Rows(Array(each)) for each in seen]
-    return Repeats.among(Rows(Array(rows)), earlier, natural=False).found
+    earlier = [MatrixRows(Array(each)) for each in seen]
+    return Repeats.among(MatrixRows(Array(rows)), earlier, natural=False).found
 
 
 def rescaled(rows, rng):
@@ -36,8 +36,8 @@ def test_copies_of_seen_rows_are_found_whatever_their_type():
 
 def test_only_the_chosen_rows_are_compared():
     matrix = Array(np.eye(3)[[0, 1, 2, 0, 1]])
-    fresh, seen = Rows(matrix, np.array([2, 3, 4])), Rows(matrix, np.array([0]))
-    nothing = Rows(matrix, np.array([], int))
+    fresh, seen = MatrixRows(matrix, np.array([2, 3, 4])), MatrixRows(matrix, np.array([0]))
+    nothing = MatrixRows(matrix, np.array([], int))
     assert Repeats.among(fresh, [seen, nothing], natural=False).found.tolist() == [0, 1, 0]
 
 
@@ -144,6 +144,6 @@ def test_many_copies_of_one_row_leave_one():
 
 
 def test_natural_repeats_are_counted_but_not_charged():
-    found = Repeats.among(Rows(Array(np.ones((5, 3)))), natural=True)
+    found = Repeats.among(MatrixRows(Array(np.ones((5, 3)))), natural=True)
     assert (found.count, found.charged.sum()) == (4, 0)
     assert "declared natural" in found.sentences("rows")[0]

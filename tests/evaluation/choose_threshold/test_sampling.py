@@ -144,3 +144,9 @@ def test_a_fresh_set_of_the_planned_size_nearly_always_gives_a_threshold(metric,
     draws = (rng.integers(80, size=size) for _ in range(40))
     fresh = ({name: cells[rows] for name, cells in table.items()} for rows in draws)
     assert sum(choose(t, metric, at_least=target).threshold is not None for t in fresh) >= 33
+
+
+def test_a_range_of_prevalence_is_planned_for_its_low_end():
+    table = by_class(np.random.default_rng(0), 50, 50)
+    plans = {choose(table, at_least=0.9, prevalence=p).rows_needed for p in (0.1, [0.1, 0.9])}
+    assert len(plans - {None}) == len(plans) == 1

@@ -13,7 +13,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeClassifier
 
 import genbound
-from genbound.errors import InvalidInput
 from tests.bounds.premises.learners import already_fitted
 from tests.evaluation.self_certify.runs import exact
 from tests.refusals import refused
@@ -116,23 +115,29 @@ def test_the_certificate_is_nearly_tight_for_a_learner_that_can_only_memorize():
 
 
 @pytest.mark.parametrize(
-    ("learner", "y", "fields", "message"),
+    ("learner", "y", "fields", "field", "code"),
     [
-        (LinearRegression(), Y, {}, "regressor"),
-        (RidgeClassifier, Y, {}, "an instance"),
-        (3, Y, {}, "give a classifier"),
-        (lambda x, y: None, Y, {}, "must return"),
-        (lambda x, y: lambda rows: np.zeros((999, 9)), Y, {}, "gave shape"),
-        (lambda x, y: lambda rows: rows[:, 20] + 0.5, Y, {}, "one fraction"),
-        (class_means, Y[:50], {}, "50 labels"),
-        (class_means, Y / 7, {}, "must name classes"),
-        (class_means, np.ma.masked_equal(Y, 0), {}, "mask"),
-        (class_means, Y, {"delta": 2}, "delta"),
-        (class_means, Y, {"batch_share": -1}, "batch_share"),
+        (LinearRegression(), Y, {}, "estimator_or_function", "wrong_type"),
+        (RidgeClassifier, Y, {}, "estimator_or_function", "wrong_type"),
+        (3, Y, {}, "estimator_or_function", "wrong_type"),
+        (lambda x, y: None, Y, {}, "estimator_or_function", "wrong_type"),
+        (
+            lambda x, y: lambda rows: np.zeros((999, 9)),
+            Y,
+            {},
+            "estimator_or_function",
+            "wrong_shape",
+        ),
+        (lambda x, y: lambda rows: rows[:, 20] + 0.5, Y, {}, "estimator_or_function", "wrong_type"),
+        (class_means, Y[:50], {}, "y", "wrong_shape"),
+        (class_means, Y / 7, {}, "y", "wrong_type"),
+        (class_means, np.ma.masked_equal(Y, 0), {}, "y", "wrong_type"),
+        (class_means, Y, {"delta": 2}, "delta", "out_of_range"),
+        (class_means, Y, {"batch_share": -1}, "batch_share", "out_of_range"),
     ],
 )
-def test_a_mistake_is_named(learner, y, fields, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_a_mistake_is_named(learner, y, fields, field, code):
+    with refused(code, field):
         genbound.self_certify(learner, X, y, **fields)
 
 

@@ -101,7 +101,7 @@ def test_the_same_weights_share_one_draw_in_every_layout():
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_a_radius_read_off_the_weights_is_refused(factor, kind):
     weights = np.random.default_rng(0).normal(size=50).astype(kind)
-    with pytest.raises(InvalidInput, match="plainly the weights' own norm"):
+    with refused("premise", "radius"):
         compress(weights=weights, radius=factor * float(np.linalg.norm(weights)), subspace=3)
 
 
@@ -109,13 +109,13 @@ def test_a_radius_read_off_the_weights_is_refused(factor, kind):
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_the_norm_plus_a_round_allowance_is_refused_as_a_radius(allowance, kind):
     weights = np.random.default_rng(0).normal(size=50).astype(kind)
-    with pytest.raises(InvalidInput, match="plainly the weights' own norm"):
+    with refused("premise", "radius"):
         compress(weights=weights, radius=float(np.linalg.norm(weights)) + allowance, subspace=3)
 
 
 @pytest.mark.parametrize(("norm", "radius"), [(3.7749, 3.78), (12.36, 12.4), (122.1, 123)])
 def test_the_norm_rounded_to_three_digits_is_refused_as_a_radius(norm, radius):
-    with pytest.raises(InvalidInput, match="plainly the weights' own norm"):
+    with refused("premise", "radius"):
         compress(weights=[0.6 * norm, 0.8 * norm], radius=radius, subspace=3)
 
 
@@ -283,23 +283,22 @@ def test_weights_scaled_to_the_radius_in_single_precision_are_accepted():
 
 
 @pytest.mark.parametrize(
-    ("change", "field", "cure"),
+    ("change", "field", "code"),
     [
-        ({"radius": 3.7}, "radius", "norm 3.77"),
-        ({"noise": 1e-5}, "noise", "at least 0.00011"),
-        ({"weights": csr_array((10**4, 10**4 + 1))}, "weights", "at most 100,000,000"),
-        ({"test": blobs(9, 4, 2)}, "train", "add them"),
-        ({"train": blobs(9, 6, 2)}, "train.x", "one weight a column"),
-        ({"train": blobs(9, 4, 3)}, "labels", "2 classes apart"),
-        ({"train": blobs(9, 4, 2), "labels": [5, 6]}, "train.y", "no row"),
-        ({"train": blobs(9, 4, 2), "n": 8}, "n", "9 rows"),
-        ({"train": blobs(9, 4, 2), "weights": np.ones((1, 1, 4))}, "weights", "matrix"),
+        ({"radius": 3.7}, "radius", "out_of_range"),
+        ({"noise": 1e-5}, "noise", "out_of_range"),
+        ({"weights": csr_array((10**4, 10**4 + 1))}, "weights", "too_many"),
+        ({"test": blobs(9, 4, 2)}, "train", "required"),
+        ({"train": blobs(9, 6, 2)}, "train.x", "wrong_shape"),
+        ({"train": blobs(9, 4, 3)}, "labels", "mismatch"),
+        ({"train": blobs(9, 4, 2), "labels": [5, 6]}, "train.y", "too_few"),
+        ({"train": blobs(9, 4, 2), "n": 8}, "n", "out_of_range"),
+        ({"train": blobs(9, 4, 2), "weights": np.ones((1, 1, 4))}, "weights", "wrong_shape"),
     ],
 )
-def test_a_bad_request_names_the_field_and_the_cure(change, field, cure):
-    with pytest.raises(InvalidInput, match=cure) as caught:
+def test_a_bad_request_names_the_field(change, field, code):
+    with refused(code, field):
         compress(**BASE | change)
-    assert caught.value.faults[0].field == field
 
 
 def test_the_radius_is_required():

@@ -7,10 +7,10 @@ from scipy.stats import binom, binomtest, norm, spearmanr
 from sklearn.metrics import roc_auc_score
 
 import genbound
-from genbound.errors import InvalidInput
 from genbound.operations.operation import no_progress
 from genbound.privacy.membership_attack.attacks import Population
 from genbound.privacy.membership_attack.references import References, Scale
+from tests.refusals import refused
 
 
 def attack(signals, members, signal="logit", **fields):
@@ -202,7 +202,7 @@ def test_balanced_masks_certify_only_the_epsilon_of_the_loss_attack(paired):
 
 def test_swapped_axes_are_refused_but_many_models_on_few_records_are_not():
     logits, members = leaky(15, 8, 500)
-    with pytest.raises(InvalidInput, match=r"signals: .*transpose"):
+    with refused("wrong_shape", "signals"):
         attack(logits.T, members.T)
     assert attack(*leaky(15, 200, 40, gap=4)).leaks
 
@@ -313,26 +313,26 @@ LOGITS, MEMBERS = leaky(12, 3, 20)
 
 
 @pytest.mark.parametrize(
-    ("changes", "cause"),
+    ("changes", "field", "code"),
     [
-        ({"signals": LOGITS.T}, "signals: has shape"),
-        ({"signals": LOGITS[0], "members": MEMBERS[0]}, "signals: has shape"),
-        ({"signals": np.ones((3, 20, 10))}, "signals: .*not one a class"),
-        ({"signals": LOGITS * np.nan}, "signals: holds NaN"),
-        ({"signal": "probability"}, r"signals: .*lies in \[0, 1\]"),
-        ({"signal": "loss"}, "signals: .*never negative"),
-        ({"members": 2 * MEMBERS - 1}, "members: must hold only 0 and 1"),
-        ({"members": 0 * MEMBERS}, "target: .*both members and non-members"),
-        ({"target": 3}, "target: .*from 0 to 2"),
-        ({"base": 0}, "base: is the `target`"),
-        ({"base": 1}, "base: has members"),
-        ({"n": 5}, "n: this needs `cmi`"),
-        ({"n": 2, "cmi": 1}, "n: is less than"),
-        ({"pairs": np.arange(20).reshape(10, 2)}, "pairs: goes with"),
+        ({"signals": LOGITS.T}, "signals", "wrong_shape"),
+        ({"signals": LOGITS[0], "members": MEMBERS[0]}, "signals", "wrong_shape"),
+        ({"signals": np.ones((3, 20, 10))}, "signals", "wrong_shape"),
+        ({"signals": LOGITS * np.nan}, "signals", "missing_values"),
+        ({"signal": "probability"}, "signals", "out_of_range"),
+        ({"signal": "loss"}, "signals", "out_of_range"),
+        ({"members": 2 * MEMBERS - 1}, "members", "out_of_range"),
+        ({"members": 0 * MEMBERS}, "target", "too_few"),
+        ({"target": 3}, "target", "out_of_range"),
+        ({"base": 0}, "base", "conflict"),
+        ({"base": 1}, "base", "premise"),
+        ({"n": 5}, "n", "required"),
+        ({"n": 2, "cmi": 1}, "n", "out_of_range"),
+        ({"pairs": np.arange(20).reshape(10, 2)}, "pairs", "conflict"),
     ],
 )
-def test_a_faulty_request_is_refused_with_its_cause(changes, cause):
-    with pytest.raises(InvalidInput, match=f"^{cause}"):
+def test_a_faulty_request_is_refused_with_its_cause(changes, field, code):
+    with refused(code, field):
         attack(**{"signals": LOGITS, "members": MEMBERS} | changes)
 
 

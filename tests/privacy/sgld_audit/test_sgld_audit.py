@@ -4,7 +4,6 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import genbound
-from genbound.errors import InvalidInput
 from tests import running
 from tests.refusals import refused
 
@@ -135,25 +134,25 @@ def test_a_log_cut_short_is_flagged():
 
 
 @pytest.mark.parametrize(
-    ("changes", "cause"),
+    ("changes", "field", "code"),
     [
-        ({"pairs": PAIRS.T, "gradient_differences": NORMS.T}, "pairs: .*swapped"),
-        ({"gradient_differences": NORMS.T}, "gradient_differences: .*same order"),
-        ({"gradient_differences": -NORMS}, "gradient_differences: holds -"),
-        ({"pairs": 2 * PAIRS}, "pairs: .*not of the data's row"),
-        ({"gradient_bound": 0.5}, "gradient_differences: .*at most twice"),
-        ({"step_size": np.ones(6)}, "step_size: .*not each step"),
-        ({"noise": None}, "noise: is needed"),
-        ({"batch_size": 0}, "batch_size: holds 0"),
-        ({"noise_multiplier": 1}, "gradient_bound: is needed"),
-        ({"noise_multiplier": 1, "gradient_bound": 1}, "step_size: does not go with"),
-        ({"run": np.zeros(60)}, "run: goes with a list"),
-        ({"losses": np.zeros((4, 20, 2))}, "losses: has 4 runs"),
-        ({"losses": np.full((5, 20, 2), 2.3)}, "loss_bound: is needed"),
+        ({"pairs": PAIRS.T, "gradient_differences": NORMS.T}, "pairs", "wrong_shape"),
+        ({"gradient_differences": NORMS.T}, "gradient_differences", "wrong_shape"),
+        ({"gradient_differences": -NORMS}, "gradient_differences", "out_of_range"),
+        ({"pairs": 2 * PAIRS}, "pairs", "out_of_range"),
+        ({"gradient_bound": 0.5}, "gradient_differences", "out_of_range"),
+        ({"step_size": np.ones(6)}, "step_size", "wrong_shape"),
+        ({"noise": None}, "noise", "conflict"),
+        ({"batch_size": 0}, "batch_size", "out_of_range"),
+        ({"noise_multiplier": 1}, "gradient_bound", "required"),
+        ({"noise_multiplier": 1, "gradient_bound": 1}, "step_size", "conflict"),
+        ({"run": np.zeros(60)}, "run", "wrong_shape"),
+        ({"losses": np.zeros((4, 20, 2))}, "losses", "wrong_shape"),
+        ({"losses": np.full((5, 20, 2), 2.3)}, "loss_bound", "required"),
     ],
 )
-def test_a_faulty_log_is_refused_with_its_cause(changes, cause):
-    with pytest.raises(InvalidInput, match=f"^{cause}"):
+def test_a_faulty_log_is_refused_with_its_cause(changes, field, code):
+    with refused(code, field):
         audit(**changes)
 
 

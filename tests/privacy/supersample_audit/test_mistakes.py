@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from genbound.errors import InvalidInput
 from tests import running
 from tests.bounds.premises.tables import audit, coins, hide_members, values
+from tests.refusals import refused
 
 RNG = np.random.default_rng(0)
 MASKS = coins(RNG, 20, 300)
@@ -14,36 +14,40 @@ PAIRS = RNG.permutation(600).reshape(300, 2)
 
 
 @pytest.mark.parametrize(
-    ("changes", "field", "cause"),
+    ("changes", "field", "code"),
     [
-        ({"losses": LOSSES.swapaxes(0, 1)}, "losses", "swapped"),
-        ({"losses": LOSSES.swapaxes(1, 2)}, "losses", "swapped"),
-        ({"masks": MASKS.T}, "losses", "swapped"),
-        ({"losses": LOSSES.reshape(20, 600).T}, "losses", "swapped"),
-        ({"losses": LOSSES.reshape(20, 600), "masks": MASKS.T}, "losses", "swapped"),
-        ({"losses": LOSSES.swapaxes(0, 1), "masks": MASKS.T, "pairs": PAIRS}, "pairs", "swapped"),
-        ({"losses": LOSSES[..., 0]}, "losses", "one entry a pair"),
-        ({"masks": MASKS[0]}, "masks", "one run is 1 × n"),
-        ({"masks": 2 * MASKS - 1}, "masks", "0 or 1.*from -1 to 1"),
-        ({"masks": MASKS + 1}, "masks", "0 or 1.*from 1 to 2"),
-        ({"masks": MASKS / 2}, "masks", "0 or 1.*fractions"),
-        ({"losses": LOSSES * 4.6, "loss_bound": 1}, "losses", "4.6"),
-        ({"losses": LOSSES - 0.5}, "losses", "-0.5"),
-        ({"losses": LOSSES * np.nan}, "losses", "NaN"),
-        ({"predictions": np.ones((20, 300, 2, 10))}, "predictions", "argmax"),
-        ({"pairs": PAIRS - 1}, "pairs", "row numbers"),
-        ({"losses": LOSSES.swapaxes(1, 2).reshape(20, 600)}, "losses", "all first examples"),
-        ({"losses": LOSSES[sorted(range(20), key=str)]}, "losses", "run 2 follow.* run 10"),
+        ({"losses": LOSSES.swapaxes(0, 1)}, "losses", "wrong_shape"),
+        ({"losses": LOSSES.swapaxes(1, 2)}, "losses", "wrong_shape"),
+        ({"masks": MASKS.T}, "losses", "wrong_shape"),
+        ({"losses": LOSSES.reshape(20, 600).T}, "losses", "wrong_shape"),
+        ({"losses": LOSSES.reshape(20, 600), "masks": MASKS.T}, "losses", "wrong_shape"),
+        (
+            {"losses": LOSSES.swapaxes(0, 1), "masks": MASKS.T, "pairs": PAIRS},
+            "pairs",
+            "wrong_shape",
+        ),
+        ({"losses": LOSSES[..., 0]}, "losses", "wrong_shape"),
+        ({"masks": MASKS[0]}, "masks", "wrong_shape"),
+        ({"masks": 2 * MASKS - 1}, "masks", "out_of_range"),
+        ({"masks": MASKS + 1}, "masks", "out_of_range"),
+        ({"masks": MASKS / 2}, "masks", "out_of_range"),
+        ({"losses": LOSSES * 4.6, "loss_bound": 1}, "losses", "out_of_range"),
+        ({"losses": LOSSES - 0.5}, "losses", "out_of_range"),
+        ({"losses": LOSSES * np.nan}, "losses", "missing_values"),
+        ({"predictions": np.ones((20, 300, 2, 10))}, "predictions", "wrong_shape"),
+        ({"pairs": PAIRS - 1}, "pairs", "out_of_range"),
+        ({"losses": LOSSES.swapaxes(1, 2).reshape(20, 600)}, "losses", "mismatch"),
+        ({"losses": LOSSES[sorted(range(20), key=str)]}, "losses", "mismatch"),
         (
             {"losses": LOSSES.reshape(20, 600)[:, PAIRS.ravel().argsort()], "pairs": PAIRS},
             "losses",
-            "order of the data's rows",
+            "mismatch",
         ),
-        ({"losses": LOSSES[:, :20].swapaxes(0, 1), "masks": MASKS[:, :20]}, "losses", "swapped"),
+        ({"losses": LOSSES[:, :20].swapaxes(0, 1), "masks": MASKS[:, :20]}, "losses", "mismatch"),
     ],
 )
-def test_a_faulty_table_is_refused_with_its_cause(changes, field, cause):
-    with pytest.raises(InvalidInput, match=f"^{field}: .*{cause}"):
+def test_a_faulty_table_is_refused_with_its_cause(changes, field, code):
+    with refused(code, field):
         running.run("supersample-audit", **{"losses": LOSSES, "masks": MASKS} | changes)
 
 
