@@ -25,7 +25,7 @@ def usual_label(frame: Frame) -> str | None:
 
 def usual_arrays(frame: Frame) -> dict[str, Array]:
     """The `x` and `y` of a request that names no columns, as far as the table is fit for them."""
-    choice, arrays = Choice(frame), dict[str, Array]()
+    choice, arrays = ColumnChoice(frame), dict[str, Array]()
     with suppress(InvalidInput):
         arrays["x"] = choice.features(Matrix)
     with suppress(InvalidInput):
@@ -35,7 +35,7 @@ def usual_arrays(frame: Frame) -> dict[str, Array]:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnChoice:
     """A table, and what the reference in the request's field `field` says of its columns."""
 
     frame: Frame

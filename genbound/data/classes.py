@@ -61,7 +61,8 @@ def check_same_kind(labels: ArrayInfo, classes: ArrayInfo, field: str) -> None:
     """Refuse text where the classes are numbers, and the reverse."""
     if (labels.dtype == "text") != (classes.dtype == "text"):
         kind = "text" if classes.dtype == "text" else "numbers"
-        raise InvalidInput(field, f"the classes are {kind}, and these labels are not; give {kind}")
+        message = f"the classes are {kind}, and these labels are not; give {kind}"
+        raise InvalidInput(field, message, code="mismatch")
 
 
 def list_labels(classes: Sequence[Any]) -> str:
@@ -71,11 +72,13 @@ def list_labels(classes: Sequence[Any]) -> str:
 
 
 def labelled(data: Dataset, field: str) -> tuple[Matrix, Labels]:
+    """The `x` and `y` of labelled data, checked to have equally many rows."""
     samples, labels = data.take("x", Matrix, field), data.take("y", Labels, field)
     if labels.shape[0] != samples.shape[0]:
         raise InvalidInput(
             f"{field}.y",
             f"has {labels.shape[0]} labels for {samples.shape[0]} rows; give one label a row",
+            code="wrong_shape",
         )
     return samples, labels
 
@@ -88,7 +91,7 @@ class LabelledRows:
         counts = class_counts(self.y.info, f"{field}.y")
         self.classes, self._found = list(labels or counts), list(counts)
         if len(set(map(str, self.classes))) < len(self.classes):
-            raise InvalidInput("labels", "names a class twice; name each once")
+            raise InvalidInput("labels", "names a class twice; name each once", code="repeated")
         self._places = class_indices(np.array(self._found), self.classes)
         self.count = int(np.array(list(counts.values()))[self._places >= 0].sum())
 
@@ -96,9 +99,15 @@ class LabelledRows:
         for place, label in enumerate(self.classes):
             if place not in self._places:
                 known = list_labels(self._found)
-                raise InvalidInput("labels", f"`{field}` has no class {label!r}; it has {known}")
+                raise InvalidInput(
+                    "labels",
+                    f"`{field}` has no class {label!r}; it has {known}",
+                    code="unknown_name",
+                )
         if len(self.classes) < 2:
-            raise InvalidInput(f"{field}.y", "holds one class; give rows of at least two")
+            raise InvalidInput(
+                f"{field}.y", "holds one class; give rows of at least two", code="too_few"
+            )
 
     def members(self) -> tuple[Indices, Indices]:
         """The index of each kept row, and the place of its class in `classes`."""

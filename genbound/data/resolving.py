@@ -13,7 +13,7 @@ from genbound.data import needs
 from genbound.data.aligning import transposed, with_columns_like, with_rows_like
 from genbound.data.arrays import Array, Matrix
 from genbound.data.builtin_data import find_builtin
-from genbound.data.choosing import Choice, usual_label
+from genbound.data.choosing import ColumnChoice, usual_label
 from genbound.data.combining import combined
 from genbound.data.contents import Contents, Finder
 from genbound.data.data_field import DataField, Unresolved, data_fields
@@ -114,7 +114,7 @@ def _array(
             raise InvalidInput(field, message, code="unknown_name")
         array = arrays.named(name)
     else:
-        choice, label = Choice(frame, reference, field), usual_label(frame)
+        choice, label = ColumnChoice(frame, reference, field), usual_label(frame)
         is_named = reference.column is not None or reference.array == "y"
         names_several = len(reference.columns or ()) > 1 or reference.array == "x"
         if probabilities and not (is_named or reference.columns):
@@ -210,7 +210,7 @@ class _Resolver:
         if isinstance(given, Unresolved):
             opened = self._open(name, given)
             if frame := opened.table():
-                choice = Choice(frame, opened.reference, name)
+                choice = ColumnChoice(frame, opened.reference, name)
                 others = (each for _, each in self._leaders(name, needs.SameColumnsAs))
                 label = choice.label(next((o.label for o in others if hasattr(o, "label")), None))
                 return Dataset(choice.labelled(expected, label), opened.stored, label)
@@ -247,7 +247,7 @@ class _Resolver:
         rows, given = self.field(name).source_rows, getattr(self._request, name)
         if rows is None or not isinstance(given, Unresolved) or given.reference.transpose:
             return getattr(given, "columns", None)
-        names = Choice(rows.frame, given.reference, name).offered()
+        names = ColumnChoice(rows.frame, given.reference, name).offered()
         return rows.frame.feature_names(names)  # type: ignore[no-any-return]
 
     def _takes_label_of(self, dataset: str) -> bool:

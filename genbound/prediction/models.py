@@ -48,7 +48,9 @@ class StoredModel:
             outline = outline_model(_sparse_part(model))
             if outline.task is None:
                 raise InvalidInput(
-                    "model", "has no predictor; give a model from `sparse-train` or `self-certify`"
+                    "model",
+                    "has no predictor; give a model from `sparse-train` or `self-certify`",
+                    code="required",
                 )
             width, task, outputs = outline.dimension, outline.task, outline.outputs
             seconds = outline.workload(samples).row_seconds
@@ -84,7 +86,9 @@ def _check_kernel(model: Dataset) -> tuple[int, ...]:
         info = model.take(name, Vector, "model").info
         if info.shape != [length] or (name != "origin" and (info.minimum or 0) <= 0):
             raise InvalidInput(
-                f"model.{name}", "is not as `self-certify` gave it; pass its model whole"
+                f"model.{name}",
+                "is not as `self-certify` gave it; pass its model whole",
+                code="wrong_shape",
             )
     return shape
 
@@ -96,7 +100,9 @@ def _check_image_shape(model: Dataset, width: int) -> int:
     valid = sides and info.shape[0] in (2, 3) and (info.minimum or 0) >= 1
     if not valid or width != IMAGE_FEATURES:
         raise InvalidInput(
-            "model.image_shape", "is not as `self-certify` gave it; pass its model whole"
+            "model.image_shape",
+            "is not as `self-certify` gave it; pass its model whole",
+            code="wrong_shape",
         )
     return math.prod(int(side) ** count for side, count in sides.items())
 

@@ -46,20 +46,28 @@ _FORM = Form(
 
 
 class UploadForm(files.ReadOptions, defer_build=False):
+    """A file, and how to read it."""
+
     file: UploadFile
 
 
 class DownloadQuery(QueryModel):
+    """The format in which to download an array."""
+
     format: files.DownloadFormat = Field(
         "json", description="`npz` is a sparse matrix, as `scipy.sparse.load_npz` reads it."
     )
 
 
 class TableQuery(QueryModel):
+    """The format in which to download a table."""
+
     format: TableFormat = "csv"
 
 
 class PreviewQuery(QueryModel):
+    """How much of a table to show."""
+
     limit: int = Field(10, ge=1, le=100, description="How many rows.")
 
 

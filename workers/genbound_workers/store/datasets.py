@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from genbound.data.array_info import Cells, Values, dataset_id
 from genbound.data.arrays import Array
 from genbound.data.builtin_data import DIGITS, find_builtin
-from genbound.data.choosing import Choice, usual_arrays, usual_label
+from genbound.data.choosing import ColumnChoice, usual_arrays, usual_label
 from genbound.data.contents import Contents, with_sheet
 from genbound.data.data_field import DataField, replace_data
 from genbound.data.datasets import Dataset
@@ -79,7 +79,7 @@ def _to_store(contents: Contents) -> tuple[Mapping[str, Array], Frame | None]:
         return contents.arrays, None
     arrays = usual_arrays(frame)
     if "x" in arrays:
-        features = Choice(frame).offered([usual_label(frame)])
+        features = ColumnChoice(frame).offered([usual_label(frame)])
         # A matrix would keep the numbers that a text spells, but not the text.
         if all(frame.columns[name].type != "text" for name in features):
             return arrays, replace(frame, cached_arrays={tuple(features): arrays["x"].cells})
