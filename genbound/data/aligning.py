@@ -36,8 +36,8 @@ def with_columns_like(array: Kind, expected: ExpectedColumns | None, field: str)
 def with_rows_like(array: Kind, field: str, leader: Array, leader_field: str) -> Kind:
     """With its rows in the order of the leader's.
 
-    They are joined if either names its ids in `on`. Otherwise they stay as they are, unless ids
-    show that the orders differ.
+    They are joined if either names its ids in `on`, or both have an index of the same ids. Other
+    ids that show two orders are refused. Otherwise the rows stay as they are.
     """
     first, second = _rows_of(leader), _rows_of(array)
     named = [(rows.on, path) for rows, path in [(first, leader_field), (second, field)] if rows]
@@ -63,14 +63,15 @@ def with_rows_like(array: Kind, field: str, leader: Array, leader_field: str) ->
         if not is_comparable or (match := contradiction(first, second)) is None:
             return array
         on, join_on, option = match.on, match.join_on, f"{leader_field}.on"
-        # An array's own names, such as the index of a pandas Series, can only be its ids.
-        is_by_name = array.has_named_rows or not (array.source_rows or leader.source_rows)
-        if not (is_by_name and match.usable):
+        are_ids = _is_index(leader, on) and _is_index(array, join_on)
+        if not (are_ids and match.usable):
+            are_tables = array.source_rows and leader.source_rows
+            series = "" if are_tables else ". To pair a Series by position, give its `.to_numpy()`"
             raise InvalidInput(
                 option,
                 f"`{leader_field}` and `{field}` may be in two orders: {describe_match(match)}. "
                 f"Match them with {leader_field}.on={quoted(on)} and {field}.on={quoted(join_on)}, "
-                f"or set {field}.by_position if they are in one order",
+                f"or set {field}.by_position if they are in one order{series}",
                 code="ambiguous",
             )
     order = join_order(first, on, second, join_on, option)
@@ -80,6 +81,12 @@ def with_rows_like(array: Kind, field: str, leader: Array, leader_field: str) ->
         columns=array.columns if len(array.shape) > 1 else None,
         source_rows=second.take(order),
     )
+
+
+def _is_index(array: Array, column: str) -> bool:
+    """Whether the column can only be its rows' ids, as the index of a pandas table or Series."""
+    rows = array.source_rows
+    return rows is None or array.has_named_rows or rows.frame.columns[column].is_index
 
 
 def _rows_of(array: Array) -> SourceRows | None:

@@ -25,7 +25,7 @@ from genbound.data.array_info import (
 from genbound.data.data_field import BY_CONTENT, DataField, is_source
 from genbound.data.frames import Frame
 from genbound.data.references import ArrayReference
-from genbound.data.row_ids import SourceRows
+from genbound.data.row_ids import SourceRows, counts_from_start
 from genbound.errors import InvalidInput
 from genbound.reports.display import IN_BRIEF
 
@@ -271,10 +271,14 @@ def _names_of(value: Any) -> list[str] | None:
     """A result's names of columns, or the index of a pandas Series if that is more than places."""
     if isinstance(value, NamedArray):
         return value.column_names
-    if not hasattr(value, "iloc") or value.ndim != 1:
+    if not hasattr(value, "iloc") or value.ndim != 1 or not len(value):
         return None
-    is_ids = value.index.name is not None or value.index.inferred_type == "string"
-    return list(map(str, value.index)) if is_ids else None
+    index = value.index
+    if index.inferred_type == "integer":
+        is_ids = index.is_unique and not counts_from_start(index.to_numpy())
+    else:
+        is_ids = index.name is not None or index.inferred_type == "string"
+    return list(map(str, index.tolist())) if is_ids else None
 
 
 def _from_lists(value: Any) -> NDArray[Any]:

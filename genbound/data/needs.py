@@ -36,7 +36,7 @@ class SameRowsAs(Need):
 
 
 class ProbabilitiesOf(Need):
-    """It may hold a probability for each class. The fields are the labels, and the classes."""
+    """It may hold a probability for each class of the labels in another field."""
 
 
 class MaskOf(Need):

@@ -264,14 +264,13 @@ class _Resolver:
         need = self._needs.of(name, needs.ProbabilitiesOf)
         if need is None or len(array.shape) != 2:
             return array
-        labels, classes = (getattr(self._request, field, None) for field in need.fields)
-        if labels is None:
+        [field] = need.fields
+        if (labels := getattr(self._request, field)) is None:
             return array
         # The labels follow these rows, so they cannot be resolved in full before them.
-        found = resolve_array(type(array), labels, need.fields[0], self._find)
-        found.check(need.fields[0])
-        listed = None if classes is None else self.field(need.fields[1]).dense(None)
-        chosen = most_probable(array.as_kind(Matrix), found.categories()[0], name, listed)
+        found = resolve_array(type(array), labels, field, self._find)
+        found.check(field)
+        chosen = most_probable(array.as_kind(Matrix), found.categories()[0], name)
         return replace(array, cells=chosen, columns=None)
 
 

@@ -66,7 +66,14 @@ def id_columns(frame: Frame, used: Collection[str] = ()) -> list[str]:
         for name in _varied_columns(frame, used, _FIRST_ROWS)
         if frame.columns[name].type != "number" and _is_distinct(frame.load(name))
     ]
-    return sorted(found, key=lambda n: (_counts_rows(frame.load(n)), not _is_named_id(frame, n), n))
+
+    def rank(name: str) -> tuple[bool, bool, str]:
+        cells = frame.load(name)
+        # Such as the index of a slice of a table, which says less than any other id.
+        is_run = cells.type == "int64" and bool((np.diff(cells.to_numpy()) == 1).all())
+        return is_run, not _is_named_id(frame, name), name
+
+    return sorted(found, key=rank)
 
 
 def _varied_columns(frame: Frame, used: Collection[str], values: int) -> Iterator[str]:
@@ -91,12 +98,13 @@ def _is_distinct(cells: Any) -> bool:
     return len(cells.unique()) == len(cells)
 
 
-def _counts_rows(cells: Any) -> bool:
-    """Whether it is 0, 1, 2, … or 1, 2, 3, …, which any order of the rows would give."""
-    if cells.type != "int64":
-        return False
-    values = cells.to_numpy()
+def counts_from_start(values: NDArray[Any]) -> bool:
+    """Whether they are 0, 1, 2, … or 1, 2, 3, …, which any order of the rows would give."""
     return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _counts_rows(cells: Any) -> bool:
+    return cells.type == "int64" and counts_from_start(cells.to_numpy())
 
 
 def _comparable(first: Any, second: Any) -> tuple[Any, Any]:

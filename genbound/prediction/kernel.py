@@ -43,6 +43,7 @@ class Scaling:
 
 
 def squared_distances(rows: NDArray[Any], centres: NDArray[Any]) -> NDArray[Any]:
+    """Rows × centres."""
     distances: NDArray[Any] = rows @ centres.T
     distances *= -2
     distances += np.vecdot(rows, rows)[:, None]

@@ -137,3 +137,14 @@ def test_an_attack_asks_when_it_cannot_tell_models_from_records(scores):
         attack(signals, members, target="z")
     with refused("mismatch", "members", "r7"):
         attack(signals, members.rename(columns={"r7": "other"}))
+
+
+@pytest.mark.parametrize("index", [IDS, IDS.astype(str)])
+@pytest.mark.parametrize("shape", [pd.Series, pd.DataFrame])
+def test_pandas_rows_are_matched_by_their_index_unless_it_only_counts(index, shape):
+    def error(guess, truth):
+        return genbound.run("certify", predictions=guess, labels=truth).certificate.value
+
+    truth = pd.Series(TRUTH, index)
+    assert error(shape(GUESS, index).iloc[ORDER], truth) == TEN_ERRORS
+    assert error(shape(GUESS[ORDER]), truth.iloc[ORDER]) == TEN_ERRORS

@@ -22,7 +22,7 @@ from tests.refusals import refused
 
 class Request(Model):
     table: Table | None = None
-    predictions: Annotated[Labels | None, ProbabilitiesOf("labels", "classes")] = None
+    predictions: Annotated[Labels | None, ProbabilitiesOf("labels")] = None
     labels: Annotated[Labels | None, SameRowsAs("predictions", "features")] = None
     losses: Vector | None = None
     member_scores: GroupScores | None = None

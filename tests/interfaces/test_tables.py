@@ -293,3 +293,15 @@ def test_the_shell_keeps_names_that_look_like_numbers_and_long_names_whole(shell
     for fields in (named, by_long_names):
         answer = shell(f"run certify --local --json {fields}")
         assert answer["result"]["certificate"]["value"] == TEN_ERRORS
+
+
+def test_a_split_of_pandas_data_keeps_its_index_through_the_client(client):
+    rows = DUMP.assign(size=np.arange(100) % 2 + np.linspace(0, 0.1, 100)).sample(
+        80, random_state=0
+    )
+    train = {"x": rows[["size"]], "y": rows.label.sort_index()}
+    for run in (genbound.run, client.run):
+        model = run("self-certify", train=train).model
+        found = run("predict", model=model, samples=rows[["size"]], labels=rows.label)
+        assert found.error == 0
+        assert found.per_row["index"].to_pylist() == rows.index.tolist()

@@ -39,7 +39,7 @@ class CertifyRequest(Model):
 
     losses: Vector | None = Field(None, description="One for each held-out example.")
     loss_bound: LossBound = None
-    predictions: Annotated[Labels | None, ProbabilitiesOf("labels", "classes")] = Field(
+    predictions: Annotated[Labels | None, ProbabilitiesOf("labels")] = Field(
         None, description="The class predicted for each example."
     )
     labels: Annotated[Labels | None, SameRowsAs("predictions", "features")] = Field(
