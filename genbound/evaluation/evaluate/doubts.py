@@ -7,7 +7,7 @@ import numpy as np
 
 from genbound.data.arrays import Vector
 from genbound.data.frames import quoted
-from genbound.evaluation.evaluate.rows import Rows
+from genbound.evaluation.evaluate.rows import ScoredRows
 from genbound.evaluation.predictions import Columns
 from genbound.numerics.notation import Floats, Indices
 
@@ -16,7 +16,7 @@ _WEIGHT_NAME = re.compile(
 )
 
 
-def baseline_warnings(rows: Rows, predicted_values: Floats | None) -> Iterator[str]:
+def baseline_warnings(rows: ScoredRows, predicted_values: Floats | None) -> Iterator[str]:
     """Any model gains over the wrong column, or over one that is in another order.
 
     A real model, however weak, goes with the labels. A constant one is plainly meant.

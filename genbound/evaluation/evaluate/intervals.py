@@ -21,7 +21,7 @@ from genbound.evaluation.evaluate.quantities import Quantity, fits_task, is_of_o
 from genbound.evaluation.evaluate.reading import ScoredTable
 from genbound.evaluation.evaluate.request import MAX_CLASSES
 from genbound.evaluation.evaluate.result import MetricInterval
-from genbound.evaluation.evaluate.rows import Key, Rows
+from genbound.evaluation.evaluate.rows import Key, ScoredRows
 from genbound.evaluation.evaluate.verdicts import interval
 from genbound.evaluation.measures import Measure
 from genbound.operations.operation import Progress
@@ -33,7 +33,7 @@ _MAX_CLASS_CELLS, _MAX_CLUSTERED_PASSES = 2000, 2e8
 _MIN_POOLED_CLASSES, _SHARE_OF_MEAN = 5, 0.08
 
 
-def _is_by_class(metric: Metric, rows: Rows) -> bool:
+def _is_by_class(metric: Metric, rows: ScoredRows) -> bool:
     return metric.averages is not None or is_of_one_class(metric, rows)
 
 

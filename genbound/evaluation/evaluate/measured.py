@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genbound.evaluation.evaluate.rows import Rows
+from genbound.evaluation.evaluate.rows import ScoredRows
 
 
 class MeasuredMetric(NamedTuple):
     """How a figure is computed, as None where the rows have none, and what to claim instead."""
 
-    compute: Callable[[Rows], float | None]
+    compute: Callable[[ScoredRows], float | None]
     nearest: str
 
 
-def _average_precision(rows: Rows) -> float | None:
+def _average_precision(rows: ScoredRows) -> float | None:
     """The mean, over positive rows, of the precision at their score; or its mean over classes."""
     if rows.scores is None:
         return None
@@ -31,7 +31,7 @@ def _average_precision(rows: Rows) -> float | None:
     return float(np.mean(values))
 
 
-def _matthews_correlation(rows: Rows) -> float | None:
+def _matthews_correlation(rows: ScoredRows) -> float | None:
     if rows.predictions is None or rows.has_label_sets:
         return None
     _, alarms, misses, hits = rows.cell_counts.T / rows.size
@@ -41,11 +41,11 @@ def _matthews_correlation(rows: Rows) -> float | None:
     return float((hits.sum() - actual @ predicted) / math.sqrt(spread)) if spread > 1e-15 else None
 
 
-def _root_mean_squared_error(rows: Rows) -> float | None:
+def _root_mean_squared_error(rows: ScoredRows) -> float | None:
     return None if rows.errors is None else float(np.sqrt(np.mean(np.square(rows.errors))))
 
 
-def _explained_share(rows: Rows) -> float | None:
+def _explained_share(rows: ScoredRows) -> float | None:
     if rows.errors is None or not np.ptp(rows["values"]):
         return None
     return float(1 - np.mean(np.square(rows.errors)) / np.var(rows["values"]))
@@ -62,7 +62,7 @@ MEASURED = {
 
 
 @np.errstate(all="ignore")
-def measured_figures(rows: Rows) -> dict[str, float]:
+def measured_figures(rows: ScoredRows) -> dict[str, float]:
     """Those that the rows have, each row counted once. Sampling by class would distort them."""
     if rows.scope.prevalence is not None:
         return {}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from genbound.errors import InvalidInput
 from genbound.evaluation import measures
-from genbound.evaluation.evaluate.rows import Key, Mask, Rows
+from genbound.evaluation.evaluate.rows import Key, Mask, ScoredRows
 from genbound.evaluation.measures import UNIT, Measure, Range
 from genbound.numerics.notation import Floats
 from genbound.operations.formula import Premise
@@ -22,7 +22,7 @@ Evidence: TypeAlias = Iterator[tuple[NDArray[Any], Mask | None]]
 
 # So many of the rarest classes, or the smallest groups, are searched on their own.
 MAX_SEARCHED = 12
-# The cells of a class's confusion matrix, as `Rows.cells` numbers them.
+# The cells of a class's confusion matrix, as `ScoredRows.cells` numbers them.
 TN, FP, FN, TP = range(4)
 
 
@@ -33,8 +33,8 @@ class Metric:
     words: str
     # The request's fields that it needs. Either of `a|b` will do.
     needs: tuple[str, ...]
-    measure: Callable[[Rows, Key], Measure]
-    evidence: Callable[[Rows, Key], Evidence]
+    measure: Callable[[ScoredRows, Key], Measure]
+    evidence: Callable[[ScoredRows, Key], Evidence]
     higher_is_better: bool = True
     # `classification` covers several labels a row too.
     task: Task | None = None
@@ -61,7 +61,7 @@ class Metric:
         return "lower" if self.higher_is_better else "upper"
 
 
-def measure_of(rows: Rows, key: Key) -> Measure:
+def measure_of(rows: ScoredRows, key: Key) -> Measure:
     """The metric on these rows, with limits for a single look at them."""
     if key not in rows.measures:
         build = METRICS[key.metric].measure
@@ -80,15 +80,18 @@ class _Averaged(NamedTuple):
 
 
 def _mean(
-    words: str, needs: tuple[str, ...], averaged: Callable[[Rows, Key], _Averaged], **traits: Any
+    words: str,
+    needs: tuple[str, ...],
+    averaged: Callable[[ScoredRows, Key], _Averaged],
+    **traits: Any,
 ) -> Metric:
-    def measure(rows: Rows, key: Key) -> Measure:
+    def measure(rows: ScoredRows, key: Key) -> Measure:
         values, possible, eligible, judge = averaged(rows, key)
         if judge is None:
             return rows.mean(values, eligible, possible)
         return rows.judged_mean(values, judge, possible)
 
-    def evidence(rows: Rows, key: Key) -> Evidence:
+    def evidence(rows: ScoredRows, key: Key) -> Evidence:
         values, _, eligible, judge = averaged(rows, key)
         if judge is not None:
             yield judge, None
@@ -100,11 +103,11 @@ def _mean(
     return Metric(words, needs, measure, evidence, **traits)
 
 
-def _grades(rows: Rows, _: Key) -> _Averaged:
+def _grades(rows: ScoredRows, _: Key) -> _Averaged:
     return _Averaged(rows["grades"], Range(0.0, rows.scope.grade_bound), judge=rows.judge)
 
 
-def _grade_gains(rows: Rows, _: Key) -> _Averaged:
+def _grade_gains(rows: ScoredRows, _: Key) -> _Averaged:
     gains, top = (
         np.subtract(rows["grades"], rows["baseline_grades"], dtype=float),
         rows.scope.grade_bound,
@@ -113,53 +116,53 @@ def _grade_gains(rows: Rows, _: Key) -> _Averaged:
     return _Averaged(gains, Range(-top, top), judge=judge)
 
 
-def _need_right_or_wrong(rows: Rows, key: Key) -> None:
+def _need_right_or_wrong(rows: ScoredRows, key: Key) -> None:
     if not rows.scope.grades_are_right_or_wrong:
         message = f"`{key.metric}` needs grades of 0 and 1; claim the mean `grade` instead"
         raise InvalidInput("grade", message, code="wrong_type")
 
 
-def _right(rows: Rows, key: Key) -> _Averaged:
+def _right(rows: ScoredRows, key: Key) -> _Averaged:
     _need_right_or_wrong(rows, key)
     return _grades(rows, key)
 
 
-def _accuracy_gains(rows: Rows, key: Key) -> _Averaged:
+def _accuracy_gains(rows: ScoredRows, key: Key) -> _Averaged:
     _need_right_or_wrong(rows, key)
     return _grade_gains(rows, key)
 
 
-def _recall_gains(rows: Rows, key: Key) -> _Averaged:
+def _recall_gains(rows: ScoredRows, key: Key) -> _Averaged:
     own, other = (rows.is_class(key.detail, n) for n in ("predictions", "baseline_predictions"))
     gains = np.subtract(own, other, dtype=float)
     return _Averaged(gains, Range(-1.0, 1.0), rows.is_class(key.detail))
 
 
-def _squared_misses(rows: Rows, key: Key) -> _Averaged:
+def _squared_misses(rows: ScoredRows, key: Key) -> _Averaged:
     if not rows.scope.scores_are_probabilities:
         message = "`brier` needs a `score` between 0 and 1; give probabilities"
         raise InvalidInput("score", message, code="wrong_type")
     return _Averaged(np.square(rows.scores_of(key.detail) - rows.is_class(key.detail)))
 
 
-def _losses(rows: Rows, _: Key) -> _Averaged:
+def _losses(rows: ScoredRows, _: Key) -> _Averaged:
     return _Averaged(rows["losses"], Range(0.0, rows.scope.loss_bound))
 
 
-def _loss_gains(rows: Rows, _: Key) -> _Averaged:
+def _loss_gains(rows: ScoredRows, _: Key) -> _Averaged:
     top = rows.scope.loss_bound
     return _Averaged(rows["baseline_losses"] - rows["losses"], Range(-top, top))
 
 
-def _errors(rows: Rows, _: Key) -> _Averaged:
+def _errors(rows: ScoredRows, _: Key) -> _Averaged:
     return _Averaged(rows["errors"], Range(0.0, rows.scope.error_bound))
 
 
-def _squared_errors(rows: Rows, _: Key) -> _Averaged:
+def _squared_errors(rows: ScoredRows, _: Key) -> _Averaged:
     return _Averaged(np.square(rows["errors"]), Range(0.0, rows.scope.error_bound**2))
 
 
-def _error_gains(rows: Rows, _: Key) -> _Averaged:
+def _error_gains(rows: ScoredRows, _: Key) -> _Averaged:
     top = rows.scope.error_bound
     return _Averaged(rows["baseline_errors"] - rows["errors"], Range(-top, top))
 
@@ -176,11 +179,11 @@ def _share(
     # Sampling by class changes a share only if it mixes the class's rows with the others.
     mixes_classes = min(eligible) < FN <= max(eligible)
 
-    def masks(rows: Rows, key: Key) -> tuple[Mask, Mask]:
+    def masks(rows: ScoredRows, key: Key) -> tuple[Mask, Mask]:
         cells = rows.cells(key.detail)
         return np.isin(range(4), counted)[cells], np.isin(range(4), eligible)[cells]
 
-    def measure(rows: Rows, key: Key) -> Measure:
+    def measure(rows: ScoredRows, key: Key) -> Measure:
         if mixes_classes and rows.scope.prevalence is not None:
             rates = (
                 measure_of(rows, Key(n, key.detail)) for n in ("recall", "false_positive_rate")
@@ -191,7 +194,7 @@ def _share(
         counts = rows.cell_counts[key.detail]
         return finish(measures.Proportion(int(counts[counted].sum()), int(counts[eligible].sum())))
 
-    def evidence(rows: Rows, key: Key) -> Evidence:
+    def evidence(rows: ScoredRows, key: Key) -> Evidence:
         yield masks(rows, key)
         if mixes_classes and rows.scope.prevalence is not None:
             yield from ((rows["grades"], rows.is_class(place)) for place in range(2))
@@ -203,20 +206,20 @@ def _share(
 def _complement(words: str, name: str, base: Metric, **traits: Any) -> Metric:
     """One less the metric `base`, whose entry is called `name`."""
 
-    def measure(rows: Rows, key: Key) -> Measure:
+    def measure(rows: ScoredRows, key: Key) -> Measure:
         return measures.Complement(measure_of(rows, key._replace(metric=name)))
 
     traits |= {"higher_is_better": not base.higher_is_better, "follows": name}
     return replace(base, words=words, measure=measure, **traits)
 
 
-def averaged_classes(rows: Rows, name: str) -> list[int]:
+def averaged_classes(rows: ScoredRows, name: str) -> list[int]:
     """The classes over which a mean of the metric `name` is taken."""
     scope = rows.scope
     return scope.seen_classes if METRICS[name].of_predicted_classes else [*scope.labelled_classes]
 
 
-def class_shares(rows: Rows, name: str) -> int:
+def class_shares(rows: ScoredRows, name: str) -> int:
     """Into how many parts a metric's δ is cut for the classes, which the rows themselves reveal.
 
     F1's errors can bring further classes to light, and the factor 2 pays for that.
@@ -224,7 +227,7 @@ def class_shares(rows: Rows, name: str) -> int:
     return rows.scope.class_count * (2 if name == "f1" else 1)
 
 
-def classes_are_disjoint(rows: Rows) -> bool:
+def classes_are_disjoint(rows: ScoredRows) -> bool:
     """Whether the classes' rows are independent of each other, so that their errors cancel."""
     return rows.clusters is None and not rows.has_label_sets and rows.scope.prevalence is None
 
@@ -232,12 +235,12 @@ def classes_are_disjoint(rows: Rows) -> bool:
 def _class_mean(
     words: str,
     name: str,
-    pooled: Callable[[Rows, list[int], list[Measure]], Measure] | None,
+    pooled: Callable[[ScoredRows, list[int], list[Measure]], Measure] | None,
     **traits: Any,
 ) -> Metric:
     """The mean of the metric `name` over classes. `pooled` is narrower, for disjoint classes."""
 
-    def measure(rows: Rows, key: Key) -> Measure:
+    def measure(rows: ScoredRows, key: Key) -> Measure:
         classes = averaged_classes(rows, name)
         parts = [measure_of(rows, Key(name, place)) for place in classes]
         is_whole = all(part.estimate is not None for part in parts)
@@ -245,7 +248,7 @@ def _class_mean(
             return pooled(rows, classes, parts)
         return measures.Average(parts, class_shares(rows, name))
 
-    def evidence(rows: Rows, _: Key) -> Evidence:
+    def evidence(rows: ScoredRows, _: Key) -> Evidence:
         yield rows["grades"], None
         for place in rarest_classes(rows):
             yield from METRICS[name].evidence(rows, Key(name, place))
@@ -254,29 +257,29 @@ def _class_mean(
     return Metric(words, ("prediction",), measure, evidence, **traits)
 
 
-def rarest_classes(rows: Rows) -> list[int]:
+def rarest_classes(rows: ScoredRows) -> list[int]:
     """Repeats within a rare class vanish among all rows, so these are searched on their own."""
     sizes = rows.cell_counts[rows.scope.labelled_classes][:, [FN, TP]].sum(axis=1)
     return [int(place) for place in np.argsort(sizes, kind="stable")[:MAX_SEARCHED]]
 
 
-def _mean_of_shares(rows: Rows, classes: list[int], parts: list[Any]) -> Measure:
+def _mean_of_shares(rows: ScoredRows, classes: list[int], parts: list[Any]) -> Measure:
     return measures.ClassMean(parts)
 
 
-def _mean_f1(rows: Rows, classes: list[int], parts: list[Measure]) -> Measure:
+def _mean_f1(rows: ScoredRows, classes: list[int], parts: list[Measure]) -> Measure:
     return measures.mean_f1(rows["labels"], rows["predictions"], classes)
 
 
 def _area(words: str, *compared: str, **traits: Any) -> Metric:
     """The AUC of the one array that is `compared`, or that of the first less that of the second."""
 
-    def measure(rows: Rows, key: Key) -> Measure:
+    def measure(rows: ScoredRows, key: Key) -> Measure:
         rows.refuse_mean_for_each_row("AUC")
         scores, *baseline = (rows.scores_of(key.detail, name) for name in compared)
         return measures.auc_of(scores, rows.is_class(key.detail), rows.clusters, *baseline)
 
-    def evidence(rows: Rows, key: Key) -> Evidence:
+    def evidence(rows: ScoredRows, key: Key) -> Evidence:
         positive = rows.is_class(key.detail)
         for side in (positive, ~positive) if 0 < positive.sum() < rows.size else ():
             own, *other = (_placed(rows.scores_of(key.detail, name), ~side) for name in compared)
@@ -293,15 +296,15 @@ def _placed(scores: Floats, rivals: Mask) -> NDArray[Any]:
     return np.searchsorted(marks[np.linspace(0, len(marks) - 1, 100).astype(int)], scores)
 
 
-def _error_quantile(rows: Rows, key: Key) -> Measure:
+def _error_quantile(rows: ScoredRows, key: Key) -> Measure:
     return measures.Quantile(*rows.ordered_errors, key.detail, rows.largest_cluster)
 
 
-def _below_quantile(rows: Rows, key: Key) -> Evidence:
+def _below_quantile(rows: ScoredRows, key: Key) -> Evidence:
     yield rows["errors"] <= np.quantile(rows["errors"], key.detail), None
 
 
-def _pass_at(rows: Rows, key: Key) -> Measure:
+def _pass_at(rows: ScoredRows, key: Key) -> Measure:
     _need_right_or_wrong(rows, key)
     if rows.judge is not None:
         raise InvalidInput(

@@ -22,7 +22,7 @@ from genbound.evaluation.evaluate.metrics import (
 )
 from genbound.evaluation.evaluate.reading import ScoredTable
 from genbound.evaluation.evaluate.request import MAX_CLASSES
-from genbound.evaluation.evaluate.rows import Key, Rows
+from genbound.evaluation.evaluate.rows import Key, ScoredRows
 from genbound.evaluation.measures import RANDOM_DEAL, Extreme, Gap, Mean, Measure
 from genbound.operations.formula import Premise
 
@@ -33,7 +33,7 @@ _COMPLETE = Premise(
 )
 _GROWING = Premise(
     "growing",
-    "Rows, or whole clusters, are only ever added, and the model stays the same. The limits then "
+    "ScoredRows, or whole clusters, are only ever added, and the model stays the same. The limits then "
     "hold at every look.",
 )
 _FIXED_THRESHOLD = Premise("fixed-threshold", "`threshold` was chosen without these rows.")
@@ -60,7 +60,7 @@ class Quantity(NamedTuple):
         """The entry that says how it is computed."""
         return METRICS[self.key.metric]
 
-    def measure(self, rows: Rows, *, together: bool = False) -> Measure:
+    def measure(self, rows: ScoredRows, *, together: bool = False) -> Measure:
         """Its limits. `together` says that those of the single groups hold together already."""
         measure = self.for_one_look(rows, together=together)
         if not rows.scope.growing:
@@ -71,7 +71,7 @@ class Quantity(NamedTuple):
             raise InvalidInput("growing", message, code="unsupported")
         return measure.growing
 
-    def for_one_look(self, rows: Rows, *, together: bool = False) -> Measure:
+    def for_one_look(self, rows: ScoredRows, *, together: bool = False) -> Measure:
         """Its limits as they would be without `growing`."""
         if self.across is None:
             return self._in_group(rows, self.group)
@@ -79,17 +79,17 @@ class Quantity(NamedTuple):
             return Gap(self.parts(rows), together, independent=rows.clusters is None)
         return Extreme(self.parts(rows), self.metric.bad_side, together)
 
-    def parts(self, rows: Rows) -> list[Measure]:
+    def parts(self, rows: ScoredRows) -> list[Measure]:
         """The metric in each group."""
         return [self._in_group(rows, group) for group in range(rows.scope.group_count)]
 
-    def _in_group(self, rows: Rows, group: int | None) -> Measure:
+    def _in_group(self, rows: ScoredRows, group: int | None) -> Measure:
         if group is None or rows.by_group[group].size:
             return measure_of(rows if group is None else rows.by_group[group], self.key)
         # The groups that have rows come first.
         return Mean(np.empty(0), self._in_group(rows, 0).possible)
 
-    def evidence(self, rows: Rows) -> Evidence:
+    def evidence(self, rows: ScoredRows) -> Evidence:
         """How the rows that it counts fared. Repeats in a small group vanish among all rows."""
         groups = [self.group]
         if self.across is not None:
@@ -153,7 +153,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def is_of_one_class(metric: Metric, rows: Rows) -> bool:
+def is_of_one_class(metric: Metric, rows: ScoredRows) -> bool:
     """A single column of scores is for the positive class, which its metrics need not name."""
     return metric.detail == "class" and ("score" not in metric.needs or rows.has_label_sets)
 

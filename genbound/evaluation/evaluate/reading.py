@@ -13,7 +13,7 @@ from genbound.evaluation.evaluate.doubts import baseline_warnings
 from genbound.evaluation.evaluate.label_sets import LabelSets
 from genbound.evaluation.evaluate.metrics import Task
 from genbound.evaluation.evaluate.request import MAX_GROUPS, EvaluateRequest
-from genbound.evaluation.evaluate.rows import Rows, Scope
+from genbound.evaluation.evaluate.rows import Scope, ScoredRows
 from genbound.evaluation.measures import unlike_the_rest
 from genbound.evaluation.predictions import Columns
 from genbound.evaluation.prevalence import prevalence_range
@@ -26,7 +26,7 @@ class ScoredTable:
 
     request: EvaluateRequest
     columns: Columns
-    rows: Rows
+    rows: ScoredRows
     task: Task | None
     classes: Classes | None = None
     groups: Classes | None = None
@@ -43,7 +43,7 @@ def read(request: EvaluateRequest) -> ScoredTable:
     """Reads and checks every column that the request, or the format of its log, gives a role."""
     request = _with_roles_of_log(request.with_grade_of_log())
     columns = request.columns()
-    rows = Rows(columns.size, Scope(growing=request.growing))
+    rows = ScoredRows(columns.size, Scope(growing=request.growing))
     table = ScoredTable(request, columns, rows, _task(request, columns))
     _read_clusters(table)
     if table.task is not None:

@@ -43,7 +43,7 @@ class Scope:
 
 
 @dataclass(eq=False)
-class Rows:
+class ScoredRows:
     """Each array has an entry for each row. Classes, groups and clusters are numbered from 0.
 
     With several labels a row, labels, predictions and scores have a column for each class.

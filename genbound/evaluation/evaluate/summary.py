@@ -9,7 +9,7 @@ from genbound.evaluation.evaluate.metrics import METRICS, NAMES, measure_of, met
 from genbound.evaluation.evaluate.quantities import quantity_of
 from genbound.evaluation.evaluate.reading import ScoredTable
 from genbound.evaluation.evaluate.result import ClaimAnswer, MetricInterval
-from genbound.evaluation.evaluate.rows import Key, Rows
+from genbound.evaluation.evaluate.rows import Key, ScoredRows
 from genbound.numerics.notation import Floats
 from genbound.reports.quoting import printable, quote, quote_confidence
 
@@ -235,7 +235,7 @@ def surprises(table: ScoredTable, metrics: list[MetricInterval]) -> Iterator[str
         yield "there is not one error. Check that these rows were held out."
 
 
-def _row_weights(rows: Rows) -> Floats | None:
+def _row_weights(rows: ScoredRows) -> Floats | None:
     if rows.clusters is None or rows.largest_cluster is not None:
         return None
     weights: Floats = 1 / np.bincount(rows.clusters)[rows.clusters]

@@ -18,7 +18,7 @@ from genbound.evaluation.evaluate.metrics import Evidence, averaged_classes, mea
 from genbound.evaluation.evaluate.quantities import Quantity, premises, quantity_of
 from genbound.evaluation.evaluate.reading import ScoredTable
 from genbound.evaluation.evaluate.result import ClaimAnswer, Verdict
-from genbound.evaluation.evaluate.rows import Key, Rows
+from genbound.evaluation.evaluate.rows import Key, ScoredRows
 from genbound.evaluation.evaluate.summary import describe_claim
 from genbound.evaluation.measures import OPPOSITE, Measure, about, meets
 from genbound.operations.formula import BoundValues, Check, Premise, finite_or_none
@@ -44,12 +44,12 @@ def _widest(measures: list[Measure], side: Any, delta: float) -> float:
     return max(limits) if side == "upper" else min(limits)
 
 
-def _for_each_row(rows: Rows) -> Rows:
+def _for_each_row(rows: ScoredRows) -> ScoredRows:
     """The same clusters, with each row counted once and none larger than the largest seen."""
     return rows.clustered(rows.clusters, int(np.bincount(rows["clusters"]).max()))
 
 
-def _estimate(quantity: Quantity, rows: Rows) -> float | None:
+def _estimate(quantity: Quantity, rows: ScoredRows) -> float | None:
     try:
         return quantity.for_one_look(rows).estimate
     except InvalidInput:
@@ -162,7 +162,7 @@ class Gate:
             "a weighted mean cannot be certified."
         )
 
-    def _stands(self, quantity: Quantity, claim: Claim, verdict: Verdict, rows: Rows) -> bool:
+    def _stands(self, quantity: Quantity, claim: Claim, verdict: Verdict, rows: ScoredRows) -> bool:
         """Whether a request with the clusters of `rows` would get the same verdict."""
         try:
             is_same = self._verdict(quantity.measure(rows), claim) == verdict
@@ -171,7 +171,7 @@ class Gate:
         return is_same and self._stands_for_each_row(quantity, claim, verdict, rows)
 
     def _stands_for_each_row(
-        self, quantity: Quantity, claim: Claim, verdict: Verdict, rows: Rows
+        self, quantity: Quantity, claim: Claim, verdict: Verdict, rows: ScoredRows
     ) -> bool:
         """Whether the verdict for each cluster is that for each row too, unless `per` is given."""
         if rows.clusters is None or self.request.per is not None or claim.k is not None:
@@ -193,11 +193,11 @@ class Gate:
         return self._verdict(measure, claim, estimate - measure.estimate) == verdict
 
     @cached_property
-    def _pooled(self) -> Rows:
+    def _pooled(self) -> ScoredRows:
         return self.rows.clustered(None)
 
     @cached_property
-    def _weighted(self) -> Rows:
+    def _weighted(self) -> ScoredRows:
         assert self.weights is not None
         weights = self.weights[1]
         copies = np.rint(weights / weights.sum() * max(_WEIGHTED_ROWS, 3 * self.rows.size))

@@ -55,6 +55,7 @@ def exit_by_bound(bound: Mapping[str, Any], target: float | None) -> None:
 
 
 def exit_by_result(result: Mapping[str, Any], target: float | None) -> None:
+    """Exits with a status other than 0 if the result keeps a gate shut."""
     if result.get("passed") is False:
         sys.exit(output.NOT_PASSED)
     if "threshold" in result and result["threshold"] is None:
