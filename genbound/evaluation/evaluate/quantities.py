@@ -33,7 +33,7 @@ _COMPLETE = Premise(
 )
 _GROWING = Premise(
     "growing",
-    "ScoredRows, or whole clusters, are only ever added, and the model stays the same. The limits then "
+    "Rows, or whole clusters, are only ever added, and the model stays the same. The limits then "
     "hold at every look.",
 )
 _FIXED_THRESHOLD = Premise("fixed-threshold", "`threshold` was chosen without these rows.")

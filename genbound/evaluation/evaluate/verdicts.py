@@ -79,14 +79,15 @@ class Gate:
             doubt = self._doubt_counting(quantity, claim, verdict)
         uses_all_parts = quantity.covers(self.table) is not None
         assumed = premises(self.table, {quantity: measure}, uses_all_parts=uses_all_parts)
+        limit = _widest([measure, *tied], claim.side, self.delta)
         bound = BoundValues(
-            value=_widest([measure, *tied], claim.side, self.delta),
+            value=limit,
             quantity=quantity.words(self.table),
             trivial=measure.possible.end(claim.side),
             direction=claim.side,
             delta=self.request.delta,
             terms={"n": measure.count},
-            checks=list(self._checks(quantity, measure, claim, verdict)),
+            checks=list(self._checks(quantity, measure, limit, verdict)),
             estimated=doubt is not None,
             assumed=[*assumed, _FIXED_CLAIMS],
         ).bound(measure.source)
@@ -236,7 +237,7 @@ class Gate:
         return worst(known, key=lambda pair: pair[0], default=(None, None))[1]
 
     def _checks(
-        self, quantity: Quantity, measure: Measure, claim: Claim, verdict: Verdict
+        self, quantity: Quantity, measure: Measure, limit: float, verdict: Verdict
     ) -> Iterator[Check]:
         is_known = measure.estimate is not None
         yield _MEASURED.check(is_known, lambda: self._why_unmeasured(quantity))
@@ -246,9 +247,8 @@ class Gate:
             empty = [str(name) for name, part in named if part.estimate is None]
             cure = f"It cannot be measured in group {listed(empty[:5])}; add rows there."
             yield _EVERY_GROUP.check(not empty, cure)
-        if is_known and claim.quantile is not None:
-            is_finite = math.isfinite(measure.limit(claim.side, self.delta))
-            yield _ENOUGH_ROWS.check(is_finite, "Add rows, or lower `quantile`.")
+        if is_known and math.isinf(measure.possible.high):
+            yield _ENOUGH_ROWS.check(math.isfinite(limit), "Add rows, or lower `quantile`.")
 
     def _why_unmeasured(self, quantity: Quantity) -> str:
         rows = self.rows if quantity.group is None else self.rows.by_group[quantity.group]

@@ -61,6 +61,12 @@ def test_repeats_in_one_small_group_are_found():
         assert answer(table, claim).verdict == "undecided"
 
 
+def test_too_few_patients_leave_a_quantile_without_an_upper_limit():
+    table = {"label": np.zeros(100), "prediction": np.linspace(0.5, 1, 100)}
+    claim = answer(table | {"patient_id": np.arange(100) % 25}, "error_quantile[0.95] <= 0.1")
+    assert (claim.verdict, claim.high) == ("fails", None)
+
+
 def test_a_loss_that_is_rarely_large_needs_its_bound():
     """Its mean is 0.056, and most tables of 200 rows show no large loss."""
     rng = np.random.default_rng(0)
