@@ -1,6 +1,6 @@
 """A table as a field: of a request, whose other fields name its columns, or of a result."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,8 @@ from genbound.data.arrays import Array, Kind
 from genbound.data.column_info import ColumnInfo
 from genbound.data.contents import Contents
 from genbound.data.data_field import BY_CONTENT, DataField, is_source
-from genbound.data.frames import COLUMN_CURE, Frame, quoted, refuse
+from genbound.data.frames import COLUMN_CURE, Frame, refuse
 from genbound.data.references import TableReference
-from genbound.errors import InvalidInput
 from genbound.reports.display import IN_BRIEF
 
 
@@ -86,30 +85,14 @@ class Table(DataField):
         return taken
 
     def take_all(
-        self,
-        roles: Mapping[str, tuple[str | Sequence[str] | None, type[Array]]],
-        shared: Collection[str] = (),
+        self, roles: Mapping[str, tuple[str | Sequence[str], type[Array]]]
     ) -> dict[str, Any]:
-        """`take` for each field that names a column. One error names every column at fault.
-
-        The fields `shared` only sort the rows, so they may name a column that has another role.
-        """
-        users: dict[str, str] = {}
+        """`take` for each field that names a column. One error names every column at fault."""
         found: dict[str, tuple[type[Array], list[str]]] = {}
         faults: dict[str, str] = {}
         for field, (words, kind) in roles.items():
-            if words is None:
-                continue
             words = [words] if isinstance(words, str) else words
             names = [self.frame.find(word, field) for word in words]
-            for name in names:
-                if field not in shared and (first := users.setdefault(name, field)) != field:
-                    raise InvalidInput(
-                        field,
-                        f"names the same column as `{first}`, {quoted(name)}, and one column "
-                        "cannot play two roles; name another",
-                        code="same_data",
-                    )
             faults |= {fault: field for name in names for fault in kind.faults(self.frame, name)}
             found[field] = kind, names
         refuse(next(iter(faults.values()), ""), list(faults), COLUMN_CURE)

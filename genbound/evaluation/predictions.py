@@ -81,7 +81,7 @@ class Columns:
                 kinds[field] = Matrix
         gapped = [f for f in kinds if f in may_have_gaps and any(i.missing for i in self.infos(f))]
         whole = {f: (self.names[f], kind) for f, kind in kinds.items() if f not in gapped}
-        self.arrays = table.take_all(whole, shared=whole)
+        self.arrays = table.take_all(whole)
         # For a field with missing cells, the rows that have a value. Its array holds only those.
         self._filled: dict[str, Indices] = {}
         for field in gapped:

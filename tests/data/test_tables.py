@@ -78,8 +78,6 @@ def test_any_table_gives_its_columns_by_name(make):
     assert values(table.take(["b", "a"], Matrix, "features")) == [[1, 0.5], [0, 1.5], [1, 2.5]]
     with pytest.raises(InvalidInput, match=r"'gap' has a missing .* row 2.*'kind' holds text"):
         table.take_all({"loss": ("gap", Vector), "score": ("kind", Vector)})
-    with pytest.raises(InvalidInput, match="two roles"):
-        table.take_all({"label": ("kind", Labels), "prediction": ("Kind", Labels)})
 
 
 def test_a_tables_key_follows_its_names_types_and_cells():

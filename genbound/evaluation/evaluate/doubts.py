@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from genbound.data.arrays import Vector
 from genbound.data.frames import quoted
 from genbound.evaluation.evaluate.rows import ScoredRows
 from genbound.evaluation.predictions import Columns
 from genbound.numerics.notation import Floats, Indices
 
 _WEIGHT_NAME = re.compile(
-    r"(?i)((sampl|survey|instance|row|import|ip)\w*?[ _.-]?)?(weights?|wt)|ipw"
+    r"(?i)((sampl|survey|design|instance|case|class|row|import|ip)\w*?[ _.-]?)?(weights?|wt)|ipw"
 )
 
 
@@ -76,11 +75,10 @@ def _are_mirrored(high: Floats | None, low: Floats | None, bound: float) -> bool
 def unused_weights(columns: Columns) -> tuple[str, Floats] | None:
     """An unused column that is named as weights are, and holds unequal ones, with its cells."""
     for name, info in sorted(columns.table.columns.items()):
-        is_numbers = info.type in ("integer", "number") and not (
-            info.missing or info.first_infinite
-        )
+        is_numbers = info.type in ("integer", "number") and not info.first_infinite
         if is_numbers and _WEIGHT_NAME.fullmatch(name) and name not in columns.used:
-            weights = columns.scored(columns.table.take(name, Vector, "table").dense())
+            # A row without a weight counts once.
+            weights = np.nan_to_num(columns.scored(columns.table.frame.numbers(name)), nan=1)
             if weights.min() >= 0 and np.ptp(weights) > 0:
                 return name, weights / weights.max()
     return None

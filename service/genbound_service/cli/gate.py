@@ -161,7 +161,8 @@ def evaluate(
     genbound evaluate log.eval --require 'accuracy >= 0.8'
     """
     paths = {form: path for form in ("report", "junit", "markdown") if (path := named.pop(form))}
-    if len({path.resolve() for path in [file, *paths.values()]}) <= len(paths):
+    inputs = {path.resolve() for path in (file, named["join"]) if path}
+    if len({path.resolve() for path in paths.values()} - inputs) < len(paths):
         raise click.UsageError("give the table and each file to write its own name")
     for path in paths.values():
         output.check_free(path, force)

@@ -306,7 +306,7 @@ NUMBERS = {"label": "z", "prediction": "s"}
     [
         ({}, ("required", "prediction", "'y', 'p'")),
         ({"prediction": "p"}, ("required", "label")),
-        ({"label": "y", "prediction": "y"}, ("same_data", "prediction")),
+        ({"label": "y", "prediction": "Y"}, ("same_data", "prediction")),
         (PAIR | {"baseline": "p"}, ("same_data", "baseline")),
         (PAIR | {"grade": "n"}, ("conflict", "grade")),
         ({"label": "y", "prediction": "q"}, ("unknown_name", "prediction", "'q'")),

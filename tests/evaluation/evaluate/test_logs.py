@@ -102,3 +102,12 @@ def test_a_nested_field_gives_the_groups(write):
     path = write([logs.harness_line(doc, acc=float(doc % 3 > 0)) for doc in range(90)])
     result = genbound.evaluate(path, group="doc.level", claims=["worst_group_accuracy >= 0.5"])
     assert (result.claims[0].verdict, result.claims[0].worst_group) == ("fails", 0)
+
+
+@pytest.mark.slow
+def test_an_uploaded_log_is_gated_over_http_by_a_claim_in_text(write, embedded):
+    with genbound.Client(embedded.url) as client:
+        log = client.upload(write(logs.inspect_log([[mark] * 2 for mark in MARKS])))
+    request = {"table": {"dataset": log.id}, "claims": ["pass@2 >= 80%"]}
+    (claim,) = embedded.submit("evaluate", request, wait=60)["result"]["claims"]
+    assert (claim["verdict"], claim["low"]) == ("holds", pytest.approx(beta.ppf(0.05, 90, 11)))

@@ -189,6 +189,8 @@ def test_weights_that_would_change_a_verdict_withhold_it():
     assert [claim.verdict for claim in result.claims] == ["undecided", "holds"]
     assert "'sample_weight'" in result.warnings[0]
     assert evaluate(table, "accuracy >= 0.9", ignore_weights=True).passed
+    only_some = table | {"sample_weight": np.where(right, np.nan, 10)}
+    assert not evaluate(only_some, "accuracy >= 0.9").passed
     assert not evaluate(table | {"sample_weight": np.ones(1000)}).warnings
 
 
