@@ -64,7 +64,8 @@ def test_a_shut_gate_still_writes_a_report_that_names_the_file(genbound):
     assert answer["claims"][0]["bound"]["value"] == pytest.approx(RECALL)
     page = Page(Path("report.html").read_text(encoding="utf-8"))
     digest = hashlib.sha256(Path("test.csv").read_bytes()).hexdigest()
-    for words in (answer["summary"], "≥ 0.8977", "test.csv", digest, "independent draws"):
+    facts = "≥ 0.8977", "test.csv", digest, "independent draws"
+    for words in (*answer["summary"].splitlines(), *facts):
         assert words.replace("`", "") in page.text
     assert page.addresses
     assert "--force" in genbound(line, 1)
