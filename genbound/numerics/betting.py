@@ -19,7 +19,7 @@ from genbound.numerics.search import least_safe
 _PLAIN_BETS, _SCALED_BETS = np.array([0.95, 0.5, 0.16, 0.04]), 0.25 / 2.2 ** np.arange(8)
 _MAX_SCALED_BET = 0.9
 _LOG_SPLIT = np.log(np.array([14, 10, 2, 1, 12, 12, 11, 10, 9, 8, 7, 4]) / 100)
-_MAX_DISTINCT = 2048
+_MAX_DISTINCT = 512
 
 
 class Stakes(NamedTuple):

@@ -20,6 +20,8 @@ from genbound.numerics.notation import Floats, Indices
 _SMALL_GRID = 10**7
 # The guard looks at this many of the main ways in which the models differ.
 _CONTRASTS = 3
+# Inspect numbers the items of every task from 1, so only this column tells two tasks apart.
+_QUESTION = "input"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +66,16 @@ def read_grades(request: CompareRequest) -> GradeGrid:
 
     row_of_item = np.zeros(shape[1], dtype=np.intp)
     row_of_item[items] = np.arange(columns.size)
-    clusters = _clusters_of_items(columns, row_of_item[items], row_of_item[kept])
+    leaders = row_of_item[items]
+    clusters = _clusters_of_items(columns, leaders, row_of_item[kept])
+    if _QUESTION in columns.table.columns and _varies_within_items(columns, _QUESTION, leaders):
+        warnings.append(
+            f"Column {quoted(_QUESTION)} differs between rows of one item. Check that the models "
+            "answered the same questions, and not other ones with the same ids."
+        )
     suspects = []
     if not request.independent_rows:
-        finder = _tie_finder(columns, row_of_item[items], row_of_item[kept], clusters)
+        finder = _tie_finder(columns, leaders, row_of_item[kept], clusters)
         outcomes = _outcomes(grades) if finder.has_candidates else ()
         found = {suspect.column: suspect for each in outcomes for suspect in finder.suspects(each)}
         suspects = [found[column] for column in sorted(found)]
@@ -148,14 +156,16 @@ def _tie_finder(
     columns: Columns, leaders: Indices, rows: Indices, clusters: Indices | None
 ) -> TieFinder:
     """Looks at one row for each item, and at the columns that describe an item, not an answer."""
-    frame, scored = columns.table.frame, columns.scored(np.arange(columns.table.rows))
+    frame = columns.table.frame
+    unused = frame.columns.keys() - columns.used
+    varying = (name for name in unused if _varies_within_items(columns, name, leaders))
+    scored = columns.scored(np.arange(frame.rows))[rows]
+    return TieFinder(frame, {*columns.used, *varying}, scored, None, clusters)
 
-    def varies_within_items(name: str) -> bool:
-        cells = frame.load(name)
-        return not cells.take(scored).equals(cells.take(scored[leaders]))
 
-    others = filter(varies_within_items, frame.columns.keys() - columns.used)
-    return TieFinder(frame, {*columns.used, *others}, scored[rows], None, clusters)
+def _varies_within_items(columns: Columns, name: str, leaders: Indices) -> bool:
+    cells, scored = columns.table.frame.load(name), columns.scored(np.arange(columns.table.rows))
+    return not cells.take(scored).equals(cells.take(scored[leaders]))
 
 
 def _outcomes(grades: Floats) -> Iterator[Floats]:

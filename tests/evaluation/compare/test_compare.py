@@ -173,6 +173,13 @@ def test_two_runs_of_one_model_are_not_pooled_in_silence(tmp_path):
     assert [len(genbound.compare(table, model=m).models) for m in ("file", "model")] == [4, 3]
 
 
+def test_logs_of_different_questions_with_the_same_ids_get_a_warning(tmp_path):
+    first, second, *_ = write_logs(tmp_path)
+    second.write_text(second.read_text().replace("question", "riddle"))
+    (warning,) = genbound.compare({"dataset": first, "stack": [second]}).warnings
+    assert "'input'" in warning
+
+
 @pytest.mark.slow
 def test_uploaded_logs_are_ranked_by_the_service(embedded, tmp_path):
     with genbound.Client(embedded.url) as client:
