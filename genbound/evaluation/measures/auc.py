@@ -67,7 +67,7 @@ class _Ranking:
         keys = np.sort(downs[self.order] * stride + np.arange(len(downs)))
         # Searching block by block keeps the keys in the processor's cache.
         by_block, places = np.argsort(ups), [np.empty_like(ups) for _ in range(3)]
-        for found, rank in zip(places, (0, self.below, self.up_to), strict=True):
+        for found, rank in zip(places, (np.zeros_like(ups), self.below, self.up_to), strict=True):
             found[by_block] = keys.searchsorted((ups * stride + rank)[by_block])
         if weights is not None:
             masses = np.r_[0, np.cumsum(weights[self.order[keys % stride]])]
