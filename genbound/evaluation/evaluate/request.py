@@ -280,13 +280,15 @@ def _check_claim(request: EvaluateRequest, claim: Claim, field: str) -> None:
 
 
 def cost(request: EvaluateRequest) -> Cost:
-    """Memory goes with the columns: each that has a role is copied, and the others are searched.
+    """Every column is loaded. Fractions, and the columns that sort or pair rows, take copies too.
 
     Clusters take a pass over the rows for each class, and groups a table of intervals each.
     """
     columns, rows = request.with_grade_of_log().columns(), request.table.rows
     widths = (info.width or 1 for info in request.table.columns.values())
-    row_bytes = 24 * len(columns.names) + 20 * sum(widths)
+    sorting = ("group", "cluster", "baseline")
+    copied = [name for name in columns.names if name in sorting or columns.type(name) == "number"]
+    row_bytes = 22 * sum(widths) + 38 * len(copied)
     slices = 1 if request.group is None else 2
     each = (1e-6 if request.cluster is None else 4e-6) * slices + 5e-8 * len(request.claims)
     return Cost(0.5 * slices**2 + rows * each, 2e7 + rows * row_bytes)
