@@ -6,7 +6,7 @@ NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2 to time the solver without.
 
 import statistics
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -50,6 +50,19 @@ def beside_spams(work: str, samples: Any, dictionary: Any, l1: float, threads: i
         )
     agrees = agree(samples, dictionary, l1, found.codes, codes)
     return Comparison(work, ours, "SPAMS", theirs, agrees), found.codes
+
+
+def race(work: str, ours: Callable[..., Any], peer: Any, target: float) -> Comparison:
+    """Two partial calls that should give the same codes, each on one thread."""
+    (mine, found), (theirs, codes) = raced(
+        partial(ours, threads=1), partial(peer, numThreads=1), rounds=3
+    )
+    # SPAMS's path loses its way on the odd row.
+    same = abs(found.codes - codes.T).max(axis=1).toarray() < 1e-5
+    note = f"mean support {found.codes.nnz / len(same):.1f}"
+    return Comparison(
+        work, mine, f"SPAMS {peer.func.__name__}", theirs, same.mean() > 0.99, target, note=note
+    )
 
 
 def mean_of(work: str, cells: list[Comparison], target: float) -> Comparison:

@@ -1,6 +1,6 @@
 """The other modes beside SPAMS on one thread, and the quality of a restored photograph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,35 +9,24 @@ import numpy as np
 import spams
 from threadpoolctl import threadpool_limits
 
+from benchmarks.encoding import race
 from benchmarks.encoding_shapes import patch_problem
-from benchmarks.harness import Comparison, load, raced, timed
+from benchmarks.harness import Comparison, load, timed
 from genbound.sparse import encode, learn_dictionary
 from tests.sparse import images
 
 
-def _race(work: str, ours: Callable[..., Any], peer: Any, target: float) -> Comparison:
-    (mine, found), (theirs, codes) = raced(
-        partial(ours, threads=1), partial(peer, numThreads=1), rounds=3
-    )
-    # SPAMS's path loses its way on the odd row.
-    same = abs(found.codes - codes.T).max(axis=1).toarray() < 1e-5
-    note = f"mean support {found.codes.nnz / len(same):.1f}"
-    return Comparison(
-        work, mine, f"SPAMS {peer.func.__name__}", theirs, same.mean() > 0.99, target, note=note
-    )
-
-
 def _modes(name: str, samples: Any, atoms: Any, lasso_target: float) -> Iterator[Comparison]:
     ours, lasso = partial(encode, samples, atoms), partial(spams.lasso, samples.T, atoms.T)
-    yield _race(f"{name}, LASSO", partial(ours, 0.1), partial(lasso, lambda1=0.1), lasso_target)
+    yield race(f"{name}, LASSO", partial(ours, 0.1), partial(lasso, lambda1=0.1), lasso_target)
     peer = partial(lasso, lambda1=0.1, pos=True)
-    yield _race(f"{name}, positive", partial(ours, 0.1, positive=True), peer, lasso_target)
+    yield race(f"{name}, positive", partial(ours, 0.1, positive=True), peer, lasso_target)
     for count in (3, 10, 30):
         peer = partial(spams.omp, samples.T, atoms.T, L=count)
-        yield _race(f"{name}, nonzeros = {count}", partial(ours, nonzeros=count), peer, 2)
+        yield race(f"{name}, nonzeros = {count}", partial(ours, nonzeros=count), peer, 2)
     for error in (0.3, 0.6):
         peer = partial(lasso, lambda1=error, mode=1)
-        yield _race(f"{name}, max_error = {error}", partial(ours, max_error=error), peer, 2)
+        yield race(f"{name}, max_error = {error}", partial(ours, max_error=error), peer, 2)
     rows = samples[:1000]
     for share in (0.5, 0.75):
         # Every row has the same share, by which SPAMS scales λ.
@@ -45,7 +34,7 @@ def _modes(name: str, samples: Any, atoms: Any, lasso_target: float) -> Iterator
         mask = np.random.default_rng(0).permuted(shown, axis=1)
         masked = partial(encode, rows, atoms, 0.1 * mask.mean(), mask=mask)
         peer = partial(spams.lassoMask, rows.T, atoms.T, mask.T, lambda1=0.1)
-        yield _race(f"{name}, {share:.0%} observed", masked, peer, 2)
+        yield race(f"{name}, {share:.0%} observed", masked, peer, 2)
 
 
 def measure(data: Path) -> Iterator[Comparison]:

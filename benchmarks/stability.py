@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import genbound
-from benchmarks.harness import ALLOWED, Comparison, load, timed
+from benchmarks.harness import ALLOWED, Comparison, load, raced, timed
 from genbound.sparse import learn_dictionary
 from genbound.sparse.analysis.incoherence import bracket_incoherence
 
@@ -30,6 +30,21 @@ def spams_fit(samples, dictionary):
 
 def numpy_margins(samples, dictionary):
     return np.sort(spams_fit(samples, dictionary)[2], axis=1).min(axis=0)
+
+
+def numpy_analysis(samples, dictionary, size):
+    """All that `dictionary-analyze` reports, with μ by enumeration."""
+    codes, _, slacks = spams_fit(samples, dictionary)
+    margins = np.sort(slacks, axis=1)
+    directions = dictionary / np.linalg.norm(dictionary, axis=1, keepdims=True)
+    return {
+        "margins": margins.min(axis=0),
+        "limiting_samples": margins.argmin(axis=0),
+        "usage": codes.getnnz(0),
+        "sparsity_counts": np.bincount(codes.getnnz(1)),
+        "coherence": np.abs(np.triu(directions @ directions.T, 1)).max(),
+        "incoherence": enumerate_incoherence(dictionary, size),
+    }
 
 
 def numpy_radii(samples, dictionary):
@@ -83,6 +98,17 @@ def margins_time(name, samples, dictionary):
     return Comparison(work, ours, "SPAMS and numpy", theirs, agrees, 2)
 
 
+def analysis_time(name, samples, dictionary, size):
+    (ours, found), (theirs, truth) = raced(
+        partial(run, "dictionary-analyze", samples, dictionary, sparsity=size),
+        partial(numpy_analysis, samples, dictionary, size),
+    )
+    work = f"dictionary-analyze with μ_{size}, {name}, {len(samples)} rows, {len(dictionary)} atoms"
+    agrees = np.allclose(found.margins, truth["margins"], rtol=0, atol=1e-6)
+    agrees &= bool(found.incoherence.lower <= truth["incoherence"] <= found.incoherence.upper)
+    return Comparison(work, ours, "SPAMS and numpy", theirs, agrees, 2)
+
+
 def incoherence_time(dictionary, size):
     ours, found = timed(partial(bracket_incoherence, dictionary, size))
     theirs, truth = timed(partial(enumerate_incoherence, dictionary, size), repeats=1)
@@ -132,6 +158,8 @@ def measure(data: Path) -> Iterator[Comparison]:
     yield margins_time("USPS", usps[:100], learned[50])
     yield margins_time("USPS", usps, learned[200])
     yield margins_time("MNIST", mnist, large)
+    for size in (1, 2, 3):
+        yield analysis_time("USPS", usps[:100], learned[50], size)
     yield incoherence_time(learned[50][:20], 4)
     yield incoherence_time(learned[50], 5)
     yield incoherence_time(learned[200], 3)
