@@ -19,7 +19,7 @@ from genbound.sparse.training.settings import (
     Atoms,
     Penalty,
     Schedule,
-    Settings,
+    TrainingSettings,
     Weight,
     check_trainable,
     measuring_seconds,
@@ -120,7 +120,7 @@ class CellIdentity(Model):
     samples: Matrix
     labels: Labels
     positive_label: str
-    settings: Settings
+    settings: TrainingSettings
 
 
 def check(request: MarginStudyRequest) -> None:
@@ -144,22 +144,22 @@ def cost(request: MarginStudyRequest) -> Cost:
     )
 
 
-def plan(request: MarginStudyRequest) -> Sequence[Settings]:
+def plan(request: MarginStudyRequest) -> Sequence[TrainingSettings]:
     """The slowest cells come first, so that the workers finish together."""
     schedule = {name: getattr(request, name) for name in Schedule.model_fields}
     schedule["epochs"] = request.passes(request.train["x"].shape[0])
     grid = [(atoms, l1) for atoms in reversed(request.atoms) for l1 in request.l1]
-    return [Settings(atoms=atoms, l1=l1, **schedule) for atoms, l1 in grid]
+    return [TrainingSettings(atoms=atoms, l1=l1, **schedule) for atoms, l1 in grid]
 
 
-def identity(request: MarginStudyRequest, settings: Settings) -> CellIdentity:
+def identity(request: MarginStudyRequest, settings: TrainingSettings) -> CellIdentity:
     """All that determines one cell, so that studies with a cell in common train it once."""
     samples, labels = labelled(request.train, "train")
     label = str(request.positive_label)
     return CellIdentity(samples=samples, labels=labels, positive_label=label, settings=settings)
 
 
-def run_shard(request: MarginStudyRequest, settings: Settings, progress: Progress) -> Part:
+def run_shard(request: MarginStudyRequest, settings: TrainingSettings, progress: Progress) -> Part:
     """Train one cell's model, and measure its margins."""
     from genbound.sparse.training.scoring import score_with_margins
     from genbound.sparse.training.task_driven import train
@@ -183,7 +183,7 @@ def _samples_to_apply(margin: float, l1: float) -> float | None:
     return bound("overcomplete", margin=margin, l1=l1, **others).terms["n_needed"]
 
 
-def _cell(settings: Settings, part: Part, threshold: float) -> Cell:
+def _cell(settings: TrainingSettings, part: Part, threshold: float) -> Cell:
     margins, sparsity = part["margins"].tolist(), int(part["sparsity"][0])
     at_s, at_2s = (margins[s] if s < len(margins) else None for s in (sparsity, 2 * sparsity))
     wide = np.flatnonzero(part["margins"][sparsity:] >= threshold * settings.l1)

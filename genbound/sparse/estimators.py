@@ -26,12 +26,12 @@ from genbound.sparse.model import SparseModel, check_dimension
 from genbound.sparse.solver.encoder import Encoder, Encoding
 from genbound.sparse.training.learning import BATCH_SIZE, STEPS, LearningSamples, OnlineLearner
 from genbound.sparse.training.scoring import score
-from genbound.sparse.training.settings import Settings, check_learnable, check_trainable
+from genbound.sparse.training.settings import TrainingSettings, check_learnable, check_trainable
 from genbound.sparse.training.targets import Targets, choose_classes
 from genbound.sparse.training.task_driven import train
 from genbound.sparse.training.task_gradient import log_probabilities
 
-_DEFAULT = Settings()
+_DEFAULT = TrainingSettings()
 
 
 def _unwrapped(values: Any, field: str) -> Any:
@@ -218,9 +218,9 @@ class _PredictiveModel(_SparseEstimator):
         given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in (self.get_params() | {"atoms": self._atom_count(count)}).items()
-            if name in Settings.model_fields
+            if name in TrainingSettings.model_fields
         }
-        settings = Settings.parse(given | {"seed": self._seed()})
+        settings = TrainingSettings.parse(given | {"seed": self._seed()})
         rows = Array(samples, self._columns())
         check_trainable(rows, count, settings.atoms, settings.l1, settings.normalize, "X")
         trained = train(rows, np.arange(count), targets, settings)

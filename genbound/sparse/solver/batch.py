@@ -189,7 +189,7 @@ def _scaled_gram(problem: CodingProblem, atoms: AtomTable, panels: Floats | None
     ridge_factor = scale / problem.longest**2
     if panels is None:
         return ScaledGram(False, _NO_MATRIX, _NO_ROUGH_MATRIX, _NO_VECTOR, ridges, ridge_factor)
-    # SampleRows that are a large power of two apart would compete for the same few cache lines.
+    # Rows that are a large power of two apart would compete for the same few cache lines.
     shape = atoms.size, atoms.padded_size + (PANEL if atoms.padded_size % 256 == 0 else 0)
     exact, rough = aligned_zeros(shape), aligned_zeros(shape, np.float32)
     multiply(atoms.rows, panels, atoms.size, exact, lower=True)

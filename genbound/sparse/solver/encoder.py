@@ -176,7 +176,7 @@ class Encoder:
             and samples.dtype == float
             and samples.flags.c_contiguous
         )
-        # SampleRows that need no copy still take time, between reports of progress.
+        # Rows that need no copy still take time, between reports of progress.
         copied = dimension // 8 if ready else dimension
         most = max(_CHUNK_ENTRIES // (atoms + copied + 16), 48)
         fewest = max(_LEAST_WORK // (atoms * (dimension + 300)), 32)

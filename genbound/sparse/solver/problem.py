@@ -138,7 +138,7 @@ def unpack_problem(parts: Plain) -> KernelProblem:
 
 
 class KernelRows(NamedTuple):
-    """SampleRows as the kernels take them. An array that is not needed is empty."""
+    """Samples as the kernels take them. An array that is not needed is empty."""
 
     values: Floats
     mask: NDArray[np.uint8]

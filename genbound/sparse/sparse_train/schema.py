@@ -19,7 +19,7 @@ from genbound.sparse.model import Task, check_unit_ball
 from genbound.sparse.theorems import TheoremReport
 from genbound.sparse.training.settings import (
     CHECKPOINTS,
-    Settings,
+    TrainingSettings,
     check_trainable,
     measuring_seconds,
     training_cost,
@@ -30,7 +30,7 @@ from genbound.sparse.training.targets import (
 )
 
 
-class SparseTrainRequest(Settings):
+class SparseTrainRequest(TrainingSettings):
     """Labelled samples, how to split them, and the settings of training."""
 
     train: Annotated[Dataset, MayDropRows()] = Field(

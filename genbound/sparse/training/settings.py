@@ -66,7 +66,7 @@ class Schedule(Model):
         return self.epochs is None and samples in _FEW_SAMPLES
 
 
-class Settings(Schedule):
+class TrainingSettings(Schedule):
     """The settings of task-driven training: the schedule, the dictionary and its codes."""
 
     atoms: Atoms = Field(100, description="The number of atoms in the dictionary.")
@@ -131,12 +131,12 @@ def block_rows(width: int) -> int:
     return max(1, _BLOCK_ENTRIES // width)
 
 
-def measuring_seconds(settings: Settings, dimension: int) -> float:
+def measuring_seconds(settings: TrainingSettings, dimension: int) -> float:
     """To encode one sample and measure its margins."""
     return 3 * Workload.of(settings.mode, settings.atoms, dimension).row_seconds
 
 
-def training_cost(settings: Settings, count: int, dimension: int, outputs: int) -> Cost:
+def training_cost(settings: TrainingSettings, count: int, dimension: int, outputs: int) -> Cost:
     """About how much time and memory it takes to train on `count` samples."""
     work, atoms = Workload.of(settings.mode, settings.atoms, dimension), settings.atoms
     row = 2 * work.row_seconds + outputs * (2e-8 + 2e-9 * work.support)

@@ -21,7 +21,12 @@ from genbound.sparse.model import Predictor, SparseModel, read_rows, unit_rows
 from genbound.sparse.solver.encoder import Encoder
 from genbound.sparse.training.learning import learn_dictionary, shuffled_batches
 from genbound.sparse.training.scoring import encode_blocks, score
-from genbound.sparse.training.settings import CHECKPOINTS, START_SAMPLES, START_STEPS, Settings
+from genbound.sparse.training.settings import (
+    CHECKPOINTS,
+    START_SAMPLES,
+    START_STEPS,
+    TrainingSettings,
+)
 from genbound.sparse.training.targets import Targets
 from genbound.sparse.training.task_gradient import BatchLoss, dictionary_gradient, task_loss
 
@@ -92,7 +97,7 @@ def train(
     samples: Array,
     rows: Indices,
     targets: Targets,
-    settings: Settings,
+    settings: TrainingSettings,
     progress: Progress = no_progress,
     validate: Callable[[SparseModel], float] | None = None,
 ) -> Trained:
@@ -125,7 +130,7 @@ def train(
 
 
 def _best_epochs(
-    samples: Array, rows: Indices, targets: Targets, settings: Settings, progress: Progress
+    samples: Array, rows: Indices, targets: Targets, settings: TrainingSettings, progress: Progress
 ) -> int:
     """How long to train on a few rows, which a long run can overfit.
 
@@ -174,7 +179,7 @@ class _Learner:
         samples: Array,
         rows: Indices,
         targets: Targets,
-        settings: Settings,
+        settings: TrainingSettings,
         generator: np.random.Generator,
         progress: Progress,
     ) -> None:
