@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import genbound
-from genbound.errors import InvalidInput
 from genbound.sparse import SparseEncoder, encode, learn_dictionary
 from tests.refusals import refused
 from tests.sparse.samples import quick
@@ -113,7 +112,7 @@ def test_a_mask_stays_with_the_columns_of_its_table(coder):
     gaps = TABLE.where(SEEN)
     for samples, mask in [(TABLE[turned], SEEN[turned]), (gaps, SEEN[turned]), (gaps, MASK)]:
         np.testing.assert_allclose(coder(samples, mask), expected, atol=1e-12)
-    with pytest.raises(InvalidInput, match=r"^mask: has no column names"):
+    with refused("ambiguous", "mask"):
         coder(TABLE[turned], MASK[:, ::-1])
     with refused("missing_values", "samples", "row "):
         coder(gaps, SEEN | True)

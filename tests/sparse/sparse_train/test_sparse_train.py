@@ -11,6 +11,7 @@ from genbound.operations.catalogue import find_experiment
 from genbound.plotting import render
 from genbound.sparse import SparseEncoder
 from tests import running
+from tests.refusals import refused
 from tests.sparse.samples import DIGITS, FIRST, SECOND, clusters, quick, stored
 
 DATA = clusters(200, 0)
@@ -104,43 +105,52 @@ SHORT = {"train": DATA | {"x": DATA["x"] / 2}, "normalize": False}
 
 
 @pytest.mark.parametrize(
-    ("fields", "message"),
+    ("fields", "fault"),
     [
-        ({"train": {"x": DATA["x"]}}, "train: needs an array `y`"),
-        ({"train": DATA | {"y": DATA["y"][1:]}}, "train.y: has 199 labels for 200 rows"),
-        ({"train": DATA | {"y": [3] * 200}}, "train.y: .* one class only"),
-        ({"train": DATA | {"y": np.arange(200)}}, "task: .* set `task`"),
-        ({"train": DATA | {"y": DATA["y"] / 2}, "task": "binary"}, "train.y: .* whole numbers"),
-        ({"train": DATA | {"y": ["a", "b"] * 100}, "task": "regression"}, "train.y: holds text"),
-        ({"train": DATA | {"y": DATA["y"] * 1e300}, "task": "regression"}, "train.y: .* rescale"),
-        ({"train": DATA | {"x": 0 * DATA["x"]}}, "train.x: every row is zero"),
-        ({"train": FIRST, "task": "binary"}, "positive_label: is needed"),
-        ({"positive_label": 4}, "positive_label: .* one of 0, 1"),
-        ({"positive_label": 1, "task": "regression"}, "positive_label: makes the task binary"),
-        ({"atoms": 161}, "atoms: 161 is more than the 160 samples"),
-        ({"l1": 1.0}, "l1: .* every code would be zero"),
-        ({"loss_bound": 2.0}, "loss_bound: is for regression"),
-        ({"test": {"x": [[1.0]], "y": [1]}}, "test.x: its rows have 1 columns"),
-        ({"test": {"x": [[1.0] * 4], "y": ["1"]}}, "test.y: the classes are numbers"),
-        ({"test": DATA}, "test.x: is the same as `train.x`"),
-        ({"unlabeled": DATA["x"]}, "unlabeled: is the same as `train.x`"),
-        (SHORT | {"train": DATA | {"x": long_row(7)}}, "train.x: row 7 .*`normalize`"),
+        ({"train": {"x": DATA["x"]}}, ("required", "train", "`y`")),
+        ({"train": DATA | {"y": DATA["y"][1:]}}, ("wrong_shape", "train.y", 199, 200)),
+        ({"train": DATA | {"y": [3] * 200}}, ("too_few", "train.y")),
+        ({"train": DATA | {"y": np.arange(200)}}, ("ambiguous", "task")),
+        ({"train": DATA | {"y": DATA["y"] / 2}, "task": "binary"}, ("wrong_type", "train.y")),
+        (
+            {"train": DATA | {"y": ["a", "b"] * 100}, "task": "regression"},
+            ("wrong_type", "train.y"),
+        ),
+        (
+            {"train": DATA | {"y": DATA["y"] * 1e300}, "task": "regression"},
+            ("out_of_range", "train.y"),
+        ),
+        ({"train": DATA | {"x": 0 * DATA["x"]}}, ("premise", "train.x")),
+        ({"train": FIRST, "task": "binary"}, ("required", "positive_label")),
+        ({"positive_label": 4}, ("unknown_name", "positive_label", "0, 1")),
+        ({"positive_label": 1, "task": "regression"}, ("conflict", "positive_label")),
+        ({"atoms": 161}, ("out_of_range", "atoms", 161, 160)),
+        ({"l1": 1.0}, ("out_of_range", "l1")),
+        ({"loss_bound": 2.0}, ("conflict", "loss_bound")),
+        ({"test": {"x": [[1.0]], "y": [1]}}, ("wrong_shape", "test.x")),
+        ({"test": {"x": [[1.0] * 4], "y": ["1"]}}, ("wrong_type", "test.y")),
+        ({"test": DATA}, ("same_data", "test.x")),
+        ({"unlabeled": DATA["x"]}, ("same_data", "unlabeled")),
+        (
+            SHORT | {"train": DATA | {"x": long_row(7)}},
+            ("out_of_range", "train.x", "row 7", "`normalize`"),
+        ),
         (
             SHORT | {"test": {"x": long_row(8), "y": DATA["y"].copy()}},
-            "test.x: row 8 .*`normalize`",
+            ("out_of_range", "test.x", "row 8", "`normalize`"),
         ),
-        (SHORT | {"unlabeled": long_row(9)}, "unlabeled: row 9 .*`normalize`"),
+        (SHORT | {"unlabeled": long_row(9)}, ("out_of_range", "unlabeled", "row 9", "`normalize`")),
     ],
 )
-def test_a_request_that_cannot_be_served_is_refused_with_its_cause(fields, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_a_request_that_cannot_be_served_is_refused_with_its_cause(fields, fault):
+    with refused(*fault):
         quick(**fields)
 
 
 def test_a_label_that_falls_wholly_in_the_split_is_refused():
     labels = np.zeros(200, int)
     labels[quick().test_rows.dense(None)[0]] = 1
-    with pytest.raises(InvalidInput, match="positive_label: no training sample"):
+    with refused("unknown_name", "positive_label"):
         quick(train=DATA | {"y": labels}, positive_label=1)
 
 
