@@ -18,7 +18,7 @@ def gram_pays(rows: float, atoms: int, nonzeros: int | None = None) -> bool:
 
     Without the matrix, a greedy code takes a whole pass for each of its `nonzeros` atoms.
     """
-    passes = rows * max(4, nonzeros or 0)
+    passes = rows * max(3, nonzeros or 0)
     return atoms <= MAX_GRAM_ATOMS and rows > 1 and passes > 4 + atoms / 8
 
 
