@@ -73,7 +73,7 @@ class Certificates:
 
     def margin_of(self, sizes: Indices) -> Floats:
         """The least slack outside each set, or λ if the set holds every atom."""
-        return np.nan_to_num(self.at(self.margins, sizes), posinf=self.mode.l1)
+        return np.asarray(np.nan_to_num(self.at(self.margins, sizes), posinf=self.mode.l1))
 
     def at(self, table: NDArray[Any], sizes: Indices) -> NDArray[Any]:
         """Each sample's entry of the table, for its set of that size."""
@@ -118,7 +118,7 @@ class Certificates:
 
 
 @np.errstate(all="ignore")
-def theorem_radii(found: Certificates, codes: Any, longest: float) -> dict[str, Floats]:
+def theorem_radii(found: Certificates, codes: Any, longest: float) -> dict[str, NDArray[Any]]:
     """Theorems 1 and 2 of Mehta and Gray, sample by sample. A radius is 0 where they do not apply.
 
     Their proofs use the incoherence only on the atoms that the code may hold, so the certified σ²
@@ -128,7 +128,7 @@ def theorem_radii(found: Certificates, codes: Any, longest: float) -> dict[str, 
     scales = _Scales(np.maximum(found.fit.sample_norm, 1.0), max(longest, 1.0))
     small_l1 = found.mode.l1 < scales.samples * scales.atoms
     applies = small_l1 & (found.mode.l2 == 0 and not found.mode.positive)
-    findings = {"small_l1": small_l1}
+    findings: dict[str, NDArray[Any]] = {"small_l1": small_l1}
     for name, (radius, moved) in (
         ("published", _theorem_1(found, scales)),
         ("restricted", _theorem_2(found, scales, codes)),

@@ -70,7 +70,7 @@ class Examiner:
 
     def _radii(self, found: Certificates, codes: Any, longest: float) -> Findings:
         radius: Floats = found.at(found.radii, found.best_size)
-        findings = theorem_radii(found, codes, longest) | {
+        findings: Findings = theorem_radii(found, codes, longest) | {
             "radius": radius,
             "movement": found.movement(radius),
             "limiting_atom": found.first_outside(found.best_size),

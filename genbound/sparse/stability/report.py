@@ -45,7 +45,8 @@ def merge(request: SparseStabilityRequest, parts: Sequence[Part]) -> SparseStabi
     if not findings:
         text = f"No radius covers codes of this mode.\n{has_radius.cure}"
         return SparseStabilityResult(summary=text, status="not_applicable", conditions=[has_radius])
-    change, lines = _change(findings) if len(findings["distance"]) else None, []
+    change = _change(findings) if len(findings["distance"]) else None
+    lines: list[str] = []
     if change is not None and request.second_dictionary is not None:
         change, lines = _with_second_dictionary(request, findings, change)
     fields: dict[str, Any] = _arrays(findings, _PER_SAMPLE)

@@ -225,7 +225,7 @@ class _Learner:
         self.reconstruction = settings.reconstruction / max(energy / len(chosen), 1e-12)
         # Rows that all point one way, as when one column dwarfs the rest, differ by less than a
         # usual step. Such a step would scramble which atoms they use.
-        spread = math.sqrt(max(1 - total @ total / len(chosen) / max(energy, 1e-300), 0))
+        spread = math.sqrt(max(1 - float(total @ total) / len(chosen) / max(energy, 1e-300), 0))
         self.step_size = settings.step_size * min(1, spread / _USUAL_SPREAD)
         self.code_norm = max(math.sqrt(codes.data @ codes.data / len(chosen)), 1e-7)
         self.decay = _DECAY[self.targets.task] * self.code_norm**2

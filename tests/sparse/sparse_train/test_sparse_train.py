@@ -128,7 +128,7 @@ SHORT = {"train": DATA | {"x": DATA["x"] / 2}, "normalize": False}
         ({"l1": 1.0}, ("out_of_range", "l1")),
         ({"loss_bound": 2.0}, ("conflict", "loss_bound")),
         ({"test": {"x": [[1.0]], "y": [1]}}, ("wrong_shape", "test.x")),
-        ({"test": {"x": [[1.0] * 4], "y": ["1"]}}, ("wrong_type", "test.y")),
+        ({"test": {"x": [[1.0] * 4], "y": ["1"]}}, ("mismatch", "test.y")),
         ({"test": DATA}, ("same_data", "test.x")),
         ({"unlabeled": DATA["x"]}, ("same_data", "unlabeled")),
         (
