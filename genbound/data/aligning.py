@@ -9,7 +9,7 @@ from genbound.data.matching import ExpectedColumns, match_columns
 from genbound.data.row_ids import SourceRows, contradiction, describe_match, join_order
 from genbound.errors import InvalidInput
 
-_NAME = "name"
+_NAME = "index"
 
 
 def transposed(array: Kind) -> Kind:
@@ -39,6 +39,9 @@ def with_rows_like(array: Kind, field: str, leader: Array, leader_field: str) ->
     They are joined if either names its ids in `on`, or both have an index of the same ids. Other
     ids that show two orders are refused. Otherwise the rows stay as they are.
     """
+    is_vector = len(array.shape) == len(leader.shape) == 1
+    if is_vector and array.columns and array.columns == leader.columns:
+        return array
     first, second = _rows_of(leader), _rows_of(array)
     named = [(rows.on, path) for rows, path in [(first, leader_field), (second, field)] if rows]
     named = [(on, f"{path}.on") for on, path in named if on is not None]
@@ -95,4 +98,5 @@ def _rows_of(array: Array) -> SourceRows | None:
 
 def _named_rows(array: Array) -> SourceRows | None:
     """The names along its last axis, as a table of ids."""
-    return None if array.columns is None else SourceRows(Frame.of({_NAME: array.columns}))
+    names = getattr(array.columns, "numbers", array.columns)
+    return None if names is None else SourceRows(Frame.of({_NAME: names}))

@@ -47,6 +47,25 @@ class NamedArray(np.ndarray[Any, Any]):
         return repr(self.view(np.ndarray))
 
 
+@dataclass(frozen=True, eq=False)
+class NumberNames(Sequence[str]):
+    """Whole numbers that serve as names. A million take too long to spell out in advance."""
+
+    numbers: NDArray[Any]
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.numbers[place].astype(str).tolist()
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NumberNames) and np.array_equal(self.numbers, other.numbers)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.numbers
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Array(DataField):
     """A non-empty array of finite numbers, made as `Array(values, columns)`.
@@ -267,7 +286,7 @@ def origin_of(value: Any) -> Hashable:
     return id(value)
 
 
-def _names_of(value: Any) -> list[str] | None:
+def _names_of(value: Any) -> Any:
     """A result's names of columns, or the index of a pandas Series if that is more than places."""
     if isinstance(value, NamedArray):
         return value.column_names
@@ -275,9 +294,8 @@ def _names_of(value: Any) -> list[str] | None:
         return None
     index = value.index
     if index.inferred_type == "integer":
-        is_ids = index.is_unique and not counts_from_start(index.to_numpy())
-    else:
-        is_ids = index.name is not None or index.inferred_type == "string"
+        return None if counts_from_start(index.to_numpy()) else NumberNames(index.to_numpy())
+    is_ids = index.name is not None or index.inferred_type == "string"
     return list(map(str, index.tolist())) if is_ids else None
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from genbound.data.array_info import LONGEST_LABEL
 from genbound.data.arrays import Array, Kind, Labels, Matrix
 from genbound.data.frames import COLUMN_CURE, Frame, labels_by_name, listed, quoted, refuse
 from genbound.data.matching import ExpectedColumns, match_columns
@@ -124,6 +125,11 @@ class ColumnChoice:
         for name in names:
             faults += rows.frame.faults(name, infinite=kind.may_be_infinite, gaps=masked)
         faults += rows.frame.faults(label, text=True) if label else []
+        # A model keeps the names of its features as it keeps labels.
+        for name in () if kind.has_named_rows else frame.feature_names(names) or ():
+            if len(name) > LONGEST_LABEL:
+                message = f"the name {quoted(name)} is over {LONGEST_LABEL} characters; shorten it"
+                raise InvalidInput(field, message, code="too_many")
         cure = "mend the table, or choose the features with `columns` or `drop`"
         if not masked and any(rows.frame.columns[name].missing for name in used):
             cure += '; `missing: "drop"` leaves rows out of training, but never of held-out data'

@@ -148,3 +148,9 @@ def test_pandas_rows_are_matched_by_their_index_unless_it_only_counts(index, sha
     truth = pd.Series(TRUTH, index)
     assert error(shape(GUESS, index).iloc[ORDER], truth) == TEN_ERRORS
     assert error(shape(GUESS[ORDER]), truth.iloc[ORDER]) == TEN_ERRORS
+
+
+def test_a_features_name_that_no_model_could_keep_is_refused_not_cut():
+    rows = pd.DataFrame({"n" * 300: np.linspace(0, 1, 100), "label": TRUTH})
+    with refused("too_many", "train", 256):
+        genbound.run("self-certify", train=rows)
