@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, islice
@@ -108,7 +108,10 @@ class Notation:
         """Columns of text as standard ones: numbers or booleans if that loses nothing."""
         texts = [coded(cells) for cells in columns]
         words = [self._typed_words(pc.utf8_trim(text.dictionary, _BLANKS)) for text in texts]
-        codes = _spelled_otherwise_elsewhere([spelled for spelled, _ in words])
+        few = {p: spelled for p, (spelled, _) in enumerate(words) if len(spelled) <= MOST_LABELS}
+        # Few predicted classes may be among many labelled ones, but so is a 0 or 1 among ids.
+        codes = _spelled_otherwise(few, _FRACTION, str.rstrip, min)
+        codes |= _spelled_otherwise(few, r"^\d+$", str.lstrip, max)
         typed = []
         for place, (text, (spelled, values)) in enumerate(zip(texts, words, strict=True)):
             if values is None or place in codes:
@@ -148,20 +151,22 @@ class Notation:
         return words if self.decimal == "." else pc.replace_substring(words, self.decimal, ".")
 
 
-def _spelled_otherwise_elsewhere(columns: Sequence[Any]) -> set[int]:
-    """The columns that share most of their fractions with another, but not how they are spelled.
+def _spelled_otherwise(
+    columns: dict[int, Any], pattern: str, strip: Callable[[str, str], str], choose: Any
+) -> set[int]:
+    """The columns that share most of such numbers with another, but not the zeros around them.
 
-    So 250.1 among labels is not 250.10 among predictions. But 1 is commonly 1.0 in the next column.
+    So 250.1 or 01 among labels is not 250.10 or 1 among predictions. But 1 is commonly 1.0 there.
+    `choose` picks the column, by its size, of which half must be shared.
     """
-    few = [(place, words) for place, words in enumerate(columns) if len(words) <= MOST_LABELS]
-    found = ((p, words.filter(pc.match_substring_regex(words, _FRACTION))) for p, words in few)
+    found = ((p, w.filter(pc.match_substring_regex(w, pattern))) for p, w in columns.items())
     spelled = {p: set(words.to_pylist()) for p, words in islice(filter(itemgetter(1), found), 50)}
-    values = {place: {word.rstrip("0") for word in words} for place, words in spelled.items()}
+    values = {place: {strip(word, "0") for word in words} for place, words in spelled.items()}
     places = set()
     for one, other in combinations(spelled, 2):
         shared = values[one] & values[other]
-        if 2 * len(shared) >= min(len(values[one]), len(values[other])):
-            spellings = sum(w.rstrip("0") in shared for w in spelled[one] | spelled[other])
+        if 2 * len(shared) >= choose(len(values[one]), len(values[other])):
+            spellings = sum(strip(w, "0") in shared for w in spelled[one] | spelled[other])
             places |= {one, other} if spellings > len(shared) else set()
     return places
 

@@ -590,3 +590,13 @@ def test_a_blank_line_in_a_table_of_one_column_is_not_passed_over(upload):
         upload(pl.DataFrame({"loss": [0.5, 0.25, None, 0.75]}).write_csv())
     double_spaced = "loss\n\n" + "0.5\n\n" * 6
     assert columns_of(upload(double_spaced)) == {"loss": [0.5] * 6}
+
+
+def test_a_leading_zero_in_only_one_column_makes_another_class(upload):
+    content = "id,label,guess,flag\n" + "".join(f"{n:03},01,1,0\n1{n:02},7,7,5\n" for n in range(9))
+    table = columns_of(upload(content))
+    assert [table[name][:2] for name in ("label", "guess", "flag")] == [
+        ["01", "7"],
+        ["1", "7"],
+        [0, 5],
+    ]
