@@ -122,9 +122,7 @@ def parse_with_arrow(data: bytes, names: list[str], dialect: Any, conversion: An
     """One record batch of all the lines, or None if Arrow refuses any of them."""
     whole = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
     try:
-        # Arrow's own allocator would keep tens of megabytes that the blocks have freed.
-        pool = pa.system_memory_pool()
-        batches = csv.read_csv(pa.BufferReader(data), whole, dialect, conversion, pool).to_batches()
+        batches = csv.read_csv(pa.BufferReader(data), whole, dialect, conversion).to_batches()
     except pa.ArrowInvalid:
         return None
     return batches[0] if len(batches) == 1 else None
@@ -175,7 +173,12 @@ class _Body:
             lines.frombytes(np.asarray(found, np.intc).tobytes())
             batches.append(batch)
             self.limits.check_arrays(size := size + batch.get_total_buffer_size())
-        return pa.Table.from_batches(batches).columns, lines.__getitem__
+        # Each column's pieces are freed as it is joined, so the table is never held twice.
+        pieces = pa.Table.from_batches(batches).columns[::-1]
+        batches.clear()
+        columns = [pa.concat_arrays(pieces.pop().chunks) for _ in types]
+        pa.default_memory_pool().release_unused()
+        return columns, lines.__getitem__
 
     def _split_blocks(self, types: list[Any]) -> Iterator[tuple[Block, Any, Any]]:
         """Each block with what `_split` gives, in order. Other threads parse a few blocks ahead."""
