@@ -207,7 +207,8 @@ class Frame:
         """Columns of numbers side by side, in C order: as float32 if all are, else as float64."""
         parts = [self.numbers(name) for name in names]
         single = all(part.dtype == np.float32 for part in parts)
-        return np.ascontiguousarray(np.column_stack(parts), np.float32 if single else np.float64)
+        columns = [part if part.ndim == 2 else part[:, None] for part in parts]
+        return np.ascontiguousarray(np.hstack(columns, dtype=np.float32 if single else np.float64))
 
     def numbers(self, name: str) -> NDArray[Any]:
         """A column as numbers, with NaN for a missing one. A column of lists is a matrix."""
