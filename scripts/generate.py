@@ -7,7 +7,8 @@ from pathlib import Path
 from genbound.operations.catalogue import Family, describe, find_experiment, in_order
 from genbound.papers.reproduce.reproduction import PAPERS
 from genbound.reports.reference import field_rows
-from genbound_service.app import create_app, openapi_document
+from genbound_service.app import create_app
+from genbound_service.specification import openapi_document
 from genbound_workers.settings import Settings, WorkerSettings
 from scripts.stubs import experiments_stub
 

@@ -1,9 +1,7 @@
 """The FastAPI application: its routers, its OpenAPI document, and how it words a failure."""
 
-import json
 import time
 from collections.abc import Iterable
-from functools import cache
 from http import HTTPStatus
 from typing import Any
 
@@ -28,6 +26,7 @@ from genbound_service.routes import (
     reports,
 )
 from genbound_service.routing import PROBLEM_HEADERS, PROBLEM_MEDIA_TYPE, json_response
+from genbound_service.specification import openapi_document
 from genbound_service.watching import Visit
 from genbound_workers.logs import as_problem, identified
 
@@ -87,18 +86,6 @@ class _FixedPaths(BaseRoute):
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         await scope["route"].handle(scope, receive, send)
-
-
-@cache
-def openapi_document(app: FastAPI) -> bytes:
-    document = app.openapi()
-    key = {"type": "http", "scheme": "bearer", "description": "Needed if the service has API keys."}
-    document["components"]["securitySchemes"] = {"apiKey": key}
-    for methods in document["paths"].values():
-        for route in methods.values():
-            if "401" in route["responses"]:
-                route["security"] = [{"apiKey": []}, {}]
-    return json.dumps(document, indent=1, ensure_ascii=False).encode() + b"\n"
 
 
 class _Middleware:
