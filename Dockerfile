@@ -8,7 +8,7 @@ RUN pip install --no-cache-dir --constraint /source/constraints.txt /source \
 USER 10001
 ENV GENBOUND_DATA_DIR=/data NUMBA_CACHE_DIR=/home/genbound/.cache/numba
 # Compiled here, neither a new container nor its first jobs wait for numba.
-RUN python -c "import genbound as g, genbound.catalogue as c, genbound.numerics as n; \
+RUN python -c "import genbound as g, genbound.operations.catalogue as c, genbound.numerics as n; \
 g.sparse.warm_up(); [g.run(e, **c.find_experiment(e).example) for e in c.names('experiments')]; \
 n.warm_up()"
 

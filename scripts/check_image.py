@@ -54,23 +54,21 @@ def build(buildah: list[str], base: Path) -> None:
     output(*buildah, "bud", *options, ROOT)
 
 
-def start(buildah: list[str], cluster: Cluster) -> Gateway:
-    """Start the compose file's services with their own commands, users and variables."""
+def start(buildah: list[str], container: str, cluster: Cluster) -> Gateway:
+    """Start the compose file's services with their own commands, users and variables.
+
+    Both run in one container, so they share the volume that buildah makes from the image's /data.
+    """
     configure = ["docker-compose", "--env-file=/dev/null", "config", "--format=json"]
     services, port = json.loads(output(*configure, **SECRETS))["services"], free_port()
     redis = [*services["redis"]["command"], "--port", port, "--bind", "127.0.0.1"]
     cluster.add(Program(redis, cluster.folder / "redis.log"))
-
-    container = output(*buildah, "from", "--pull-never", "localhost/genbound")
-    # As an engine does, fill the new volume from the image, whose folder has the right owner.
-    output("cp", "-a", Path(output(*buildah, "mount", container), "data"), cluster.data)
 
     def command(name: str) -> list[str]:
         variables = services[name]["environment"]
         url = variables["GENBOUND_REDIS"].replace("redis:6379", f"127.0.0.1:{port}")
         variables |= {"GENBOUND_REDIS": url, "GENBOUND_HOST": "127.0.0.1"}
         options = ["--isolation=chroot", f"--user={services[name]['user']}"]
-        options += [f"--volume={cluster.data}:/data"]
         options += [f"--env={variable}={value}" for variable, value in variables.items()]
         return [*buildah, "run", *options, container, "--", *services[name]["command"]]
 
@@ -89,7 +87,6 @@ def check(gateway: Gateway, cluster: Cluster) -> str:
         assert "<html" in client.report(job)
     assert gateway.status("/v1/jobs") == 401
     assert gateway.status("/static/app.js") == 200
-    assert {path.stat().st_uid for path in cluster.data.rglob("*")} == {10001}
     return summary
 
 
@@ -107,8 +104,12 @@ def main(kept: str | None = None) -> None:
         buildah = ["buildah", *storage]
         make_base(base)
         build(buildah, base)
+        container = output(*buildah, "from", "--pull-never", "localhost/genbound")
         try:
-            print(check(start(buildah, cluster), cluster))
+            print(check(start(buildah, container, cluster), cluster))
+            find = ["find", "/data/owners", "-printf", "%U "]
+            users = output(*buildah, "run", "--isolation=chroot", container, "--", *find)
+            assert set(users.split()) == {"10001"}, users
         finally:
             stop(cluster)
     print("The image builds, and its gateway and worker ran a job.")
