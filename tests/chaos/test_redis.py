@@ -87,7 +87,8 @@ def test_no_job_is_lost_with_any_one_key(cluster):
 
 
 def test_a_long_step_keeps_its_process_past_its_lease_and_through_outages(cluster):
-    redis, lease = cluster.redis(), 4
+    # A worker that stalls for most of a lease rightly loses its step, so this one is not short.
+    redis, lease = cluster.redis(), 10
     service = cluster.serve(
         redis=redis.url, workers=2, drain_seconds=0, lease_seconds=lease
     ).ready()

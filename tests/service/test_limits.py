@@ -127,22 +127,30 @@ def test_a_step_has_a_deadline(hurried):
     assert "time limit of 0.5 s" in job["error"]["detail"]
 
 
-def test_results_expire_but_uploads_models_and_pinned_results_stay(cluster):
-    service = cluster.service("embedded", result_seconds=3, sweep_seconds=0.5)
+def test_results_expire_but_uploads_models_and_pinned_results_stay(cluster, embedded):
+    # The brief service may remove a result before it is read, so its ids come from a lasting one.
+    plain = embedded.submit(*jobs.quick(2.25), wait=100)
+    assert plain["expires_at"] > plain["finished_at"]
+    assert embedded.http.put(f"/v1/jobs/{plain['id']}/pin").json()["expires_at"] is None
+    assert embedded.http.delete(f"/v1/jobs/{plain['id']}/pin").json()["expires_at"]
+
+    service = cluster.service("embedded", result_seconds=1, sweep_seconds=0.5)
     dataset = upload(service, npy(np.eye(2))).headers["location"]
     training = {"train": jobs.DIGITS, "positive_label": 4, "atoms": 4, "epochs": 1}
     with service.held():
         model = service.submit("sparse-train", training)
         pinned = service.http.put(f"/v1/jobs/{service.submit(*jobs.quick(1))['id']}/pin").json()
-    plain = service.submit(*jobs.quick(2), wait=100)
-    assert plain["expires_at"] > plain["finished_at"]
+        assert service.submit(*jobs.quick(2.25))["id"] == plain["id"]
+    until(lambda: len(service.events("job succeeded")) == 3, 120)
     until(lambda: service.status(f"/v1/datasets/{plain['result']['codes']['dataset']}") == 404)
     assert service.status(f"/v1/jobs/{plain['id']}") == 404
     assert service.status(dataset) == 200
     assert (service.poll(model)["expires_at"], service.poll(pinned)["expires_at"]) == (None, None)
     assert service.status(f"/v1/datasets/{service.result(model)['model']['dataset']}") == 200
-    assert service.http.delete(f"/v1/jobs/{pinned['id']}/pin").json()["expires_at"]
-    assert not service.submit(*jobs.quick(2), wait=60)["cached"]
+    assert service.status(f"/v1/datasets/{service.result(pinned)['codes']['dataset']}") == 200
+    service.http.delete(f"/v1/jobs/{pinned['id']}/pin")
+    until(lambda: service.status(f"/v1/jobs/{pinned['id']}") == 404)
+    assert not service.submit(*jobs.quick(2.25))["cached"]
 
 
 def test_metrics_count_what_happened(with_redis):
