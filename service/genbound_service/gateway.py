@@ -25,10 +25,14 @@ from genbound_workers.store.usage import over_limit
 T = TypeVar("T")
 # For requests that wait on the store: for a flush, a bucket, or a lock that a dead process left.
 REQUEST_THREADS = 32
+# Downloads that wait in scratch files for their callers to read them.
+_SCRATCH_DOWNLOADS = 16
 
 
 @dataclass
 class _Account:
+    """What one owner holds, and when to count it again."""
+
     used: int = 0
     stale_from: float = -math.inf
     counting: asyncio.Task[None] | None = None
@@ -120,6 +124,7 @@ class Gateway:
         # By owner, of the uploads that are in scratch files now.
         self.arriving_bytes: Counter[str] = Counter()
         self.threads = Shares(REQUEST_THREADS)
+        self.scratch_downloads = Shares(_SCRATCH_DOWNLOADS)
         self.access_log = AccessLog() if settings.access_log else None
         self.metrics = Metrics()
         self.waiters = Waiters()

@@ -24,6 +24,8 @@ from genbound_workers.worker import stop_on_signals, sweep_store, work
 
 
 class _Server(uvicorn.Server):
+    """A server that leaves signals to us, so that the workers drain too."""
+
     capture_signals = nullcontext  # type: ignore[assignment]
 
 

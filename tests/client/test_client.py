@@ -117,7 +117,8 @@ def test_it_polls_through_a_restart_and_never_submits_again(cluster, monkeypatch
     service.worker.pause()
     with Client(service.url) as client, ThreadPoolExecutor() as pool:
         running = pool.submit(client.run, name, **fields)
-        until(lambda: 'route="run"' in service.http.get("/metrics").text, 60)
+        # Only a poll shows that the answer to the submit has reached the client.
+        until(lambda: 'route="get_job"' in service.http.get("/metrics").text, 60)
         service.kill()
         service.start().alive()
         until(lambda: 'route="get_job"' in service.http.get("/metrics").text, 60)

@@ -2,10 +2,10 @@ import subprocess
 
 import pytest
 
-from genbound.errors import InvalidInput
 from genbound_service.access import Access
 from tests import jobs
 from tests.cluster import COMMAND, clean_environment, until
+from tests.refusals import refused
 
 pytestmark = pytest.mark.slow
 ADA, ROTATED, BOB = ({"authorization": f"Bearer {n}-secret"} for n in ("first", "second", "third"))
@@ -33,16 +33,16 @@ def test_without_keys_only_this_machines_own_pages_get_in(embedded, headers, sta
 
 
 @pytest.mark.parametrize(
-    ("host", "keys", "words"),
+    ("host", "keys", "code", "field"),
     [
-        ("0.0.0.0", "", "GENBOUND_API_KEYS"),
-        ("localhost", "../up:a-lone-secret", "name:secret"),
-        ("localhost", "a:a-lone-secret,b:a-lone-secret", "repeats"),
-        ("localhost", ",", "no key"),
+        ("0.0.0.0", "", "required", "host"),
+        ("localhost", "../up:a-lone-secret", "unreadable", "GENBOUND_API_KEYS"),
+        ("localhost", "a:a-lone-secret,b:a-lone-secret", "repeated", "GENBOUND_API_KEYS"),
+        ("localhost", ",", "required", "GENBOUND_API_KEYS"),
     ],
 )
-def test_an_unsafe_setting_is_refused(host, keys, words):
-    with pytest.raises(InvalidInput, match=words) as refusal:
+def test_an_unsafe_setting_is_refused(host, keys, code, field):
+    with refused(code, field) as refusal:
         Access(keys, host)
     assert "a-lone-secret" not in str(refusal.value)
 

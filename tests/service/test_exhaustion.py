@@ -1,5 +1,6 @@
 """What one caller sends or leaves unread must not fill a gateway's memory or its threads."""
 
+import gzip
 import io
 import json
 import resource
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
 import pytest
+from pyarrow.feather import read_table, write_feather
 from scipy.sparse import csr_array, save_npz
 
 from genbound_service.gateway import REQUEST_THREADS
@@ -137,3 +140,26 @@ def test_retries_behind_a_dead_gateways_lock_hold_up_no_other_owner(capped):
         finally:
             lock.unlink()
     assert {each.result().status_code for each in waiting} == {200}
+
+
+def test_a_table_is_put_together_outside_the_gateway(capped):
+    file = io.BytesIO()
+    columns = np.random.default_rng(0).random((20, 300_000))
+    write_feather(pa.table({f"c{n}": column for n, column in enumerate(columns)}), file)
+    path = upload(capped, file.getvalue(), **ADA).headers["location"]
+    with growing_by_at_most(capped, 20):
+        table = capped.http.get(f"{path}/table?format=feather", headers=ADA).content
+        matrix = capped.http.get(f"{path}/arrays/x?format=npy", headers=ADA).content
+        assert capped.http.get(f"{path}/rows", headers=ADA).status_code == 200
+    assert np.array_equal(read_table(io.BytesIO(table))["c7"], columns[7])
+    assert np.array_equal(np.load(io.BytesIO(matrix)), columns.T)
+    until(lambda: not list(capped.store.scratch.glob("tmp*")))
+
+
+def test_a_table_too_wide_for_the_memory_is_too_large_and_not_worth_retrying(capped):
+    header = ",".join(f"c{n}" for n in range(2000)).encode() + b"\n"
+    rows = gzip.compress((b"1," * 1999 + b"1\n") * 1000)
+    # 120 million cells are within the limit on arrays, but not within the process's memory.
+    answer = upload(capped, gzip.compress(header) + rows * 60, **BOB)
+    assert answer.status_code == 413
+    assert "memory" in answer.json()["detail"].lower()

@@ -9,7 +9,8 @@ from itertools import count
 import numpy as np
 import pytest
 
-from genbound_workers.store import locks, removal
+from genbound.errors import NotFound
+from genbound_workers.store import datasets, locks, removal
 from genbound_workers.store.folder import Folder
 from tests import jobs
 
@@ -192,3 +193,28 @@ def test_a_pin_does_not_revive_an_expired_job_that_has_lost_an_array(owner, pass
     assert owner.datasets.delete(codes if lost == "result" else snapshot.record.inputs[0])
     owner.jobs.pin(snapshot.run.job, True)
     assert owner.jobs.get(snapshot.run.job) is None
+
+
+@pytest.mark.parametrize("meanwhile", ["deleted", "computed again", "written late"])
+def test_an_array_whose_job_is_deleted_as_it_is_read_is_not_damaged(owner, monkeypatch, meanwhile):
+    fields = {"samples": [[n, 1] for n in range(1000)], "dictionary": [[1, 0], [0, 1]], "l1": 0.1}
+    ended = owner.run("sparse-encode", fields)
+    dataset = json.loads(ended.record.answer)["codes"]["dataset"]
+    key = f"{owner.jobs.folder(ended.run.job)}/{dataset}.manifest"
+    codes, manifest = owner.datasets.find(dataset).arrays["x"], owner.store.blobs.get(key)
+
+    def read_during_a_delete(*arguments):
+        monkeypatch.undo()
+        removal.delete_job(owner.store, ended.run)
+        assert datasets.read_array(*arguments) is None
+        if meanwhile == "computed again":
+            owner.run("sparse-encode", fields)
+        if meanwhile == "written late":
+            owner.store.blobs.put(key, [manifest])
+
+    monkeypatch.setattr(datasets, "read_array", read_during_a_delete)
+    if meanwhile == "computed again":
+        assert codes.load().shape == (1000, 2)
+    else:
+        with pytest.raises(NotFound):
+            codes.load()

@@ -5,13 +5,13 @@ import asyncio
 import numpy as np
 import pytest
 
-from genbound.errors import InvalidInput
 from genbound_workers import dispatch, intake
 from genbound_workers.queue import Heartbeat, open_queue
 from genbound_workers.settings import Settings
 from genbound_workers.store.records import LAST_STEP, Run, Step
 from tests import jobs
 from tests.cluster import until
+from tests.refusals import refused
 
 both_modes = pytest.mark.parametrize("mode", ["embedded", "redis"])
 
@@ -192,7 +192,7 @@ def test_a_url_that_cannot_be_read_is_refused_without_its_password(url):
         async with open_queue(url, "store"):
             pass
 
-    with pytest.raises(InvalidInput, match="--redis") as refusal:
+    with refused("unreadable", "--redis") as refusal:
         asyncio.run(connect())
     assert "hunter" not in str(refusal.value)
     assert refusal.value.__suppress_context__

@@ -9,7 +9,7 @@ from genbound_workers.logs import ORIGIN, log
 from genbound_workers.queue import Queue
 from genbound_workers.store import Store
 from genbound_workers.store.index import GRACE_SECONDS
-from genbound_workers.store.records import LAST_STEP, Ended, Listing, Run, Step
+from genbound_workers.store.records import LAST_STEP, Ended, IndexLine, Run, Step
 
 # A step on its way from the store to the queue, or from the queue to a slot, arrives within this.
 _TRANSIT_SECONDS = 0.5
@@ -58,21 +58,21 @@ async def recover(store: Store, queue: Queue) -> None:
             await asyncio.to_thread(_close, store, run, listed[run])
 
 
-def _unfinished(store: Store) -> dict[Run, Listing]:
+def _unfinished(store: Store) -> dict[Run, IndexLine]:
     owners = store.blobs.folders("unfinished")
     listed = [(each, owner) for owner in owners for each in store.jobs(owner).index.unfinished()]
-    return {listing.run(owner): listing for listing, owner in sorted(listed)}
+    return {index_line.run(owner): index_line for index_line, owner in sorted(listed)}
 
 
-def _close(store: Store, run: Run, listing: Listing) -> None:
+def _close(store: Store, run: Run, index_line: IndexLine) -> None:
     """A run is listed just before it is accepted, and until just after it has ended."""
     jobs = store.jobs(run.owner)
-    is_old = time.time() - listing.created_microseconds / 1e6 > GRACE_SECONDS
+    is_old = time.time() - index_line.created_microseconds / 1e6 > GRACE_SECONDS
     snapshot = jobs.get_run(run)
     # On a full disk this waits for a later round, and the other runs are still recovered.
     with suppress(OSError):
         if snapshot and snapshot.record.ended:
             jobs.settle(run, snapshot.record)
-            jobs.abandon(listing)
+            jobs.abandon(index_line)
         elif snapshot is None and (is_old or jobs.is_deleted(run)):
-            jobs.abandon(listing)
+            jobs.abandon(index_line)

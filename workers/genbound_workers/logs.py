@@ -57,6 +57,8 @@ def log(event: str, level: str = "info", /, error: Any = None, **facts: Any) -> 
 
 
 class _LibraryMessages(logging.Handler):
+    """Turns what libraries log into lines of our log."""
+
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
         log(record.getMessage().strip(), record.levelname.lower(), error)

@@ -33,6 +33,7 @@ class Warmth:
 
 
 def is_warm() -> bool:
+    """In a child: whether it was forked after every experiment had loaded."""
     return Warmth.is_complete
 
 

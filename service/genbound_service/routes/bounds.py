@@ -117,6 +117,7 @@ for _operation in catalogue.in_order("bounds"):
 
 @router.post("/v1/bounds/{name:path}", include_in_schema=False)
 async def unknown_bound(name: str) -> None:
+    """Refuse a name that no route has, and suggest the nearest."""
     catalogue.check_name("bounds", name)
 
 

@@ -1,10 +1,10 @@
 """Uploading, describing, downloading and deleting data sets."""
 
-import itertools
-import math
 import re
+from collections.abc import AsyncGenerator, Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Annotated, Any
 
 import fastapi
@@ -14,19 +14,18 @@ from pydantic import Field
 
 from genbound import files
 from genbound.data.builtin_data import DIGITS
-from genbound.data.choosing import usual_arrays
-from genbound.data.datasets import Dataset
 from genbound.data.descriptions import DatasetInfo, DatasetList, Preview, TableIds
-from genbound.data.frames import Frame
-from genbound.data.row_ids import SourceRows, id_columns, id_match, id_matches
 from genbound.errors import Conflict, Damaged, NotFound, TooLarge
-from genbound.files.table_writer import TABLE_MEDIA_TYPES, TableFormat, csv_header, write_table
+from genbound.files.table_writer import TABLE_MEDIA_TYPES, TableFormat
+from genbound_service import downloads
+from genbound_service.answers import CHUNK_BYTES
 from genbound_service.calculations import ReceivedFile
 from genbound_service.routing import (
     Call,
     QueryModel,
     download_headers,
     file_response,
+    json_response,
     keyed_router,
     problems,
     with_headers,
@@ -110,10 +109,11 @@ async def upload_dataset(
 
 
 @router.get("/v1/datasets")
-def list_datasets(call: Call) -> DatasetList:
+async def list_datasets(call: Call) -> DatasetList:
     """List your uploads."""
     datasets, undated = call.gateway.store.datasets(call.owner), datetime.min.replace(tzinfo=UTC)
-    uploads = sorted(datasets.uploads(), key=lambda each: each.created_at or undated, reverse=True)
+    uploads: list[DatasetInfo] = await call.in_thread(list, datasets.uploads())
+    uploads.sort(key=lambda each: each.created_at or undated, reverse=True)
     return DatasetList(datasets=[*uploads, datasets.describe(DIGITS)])
 
 
@@ -123,31 +123,28 @@ async def get_dataset(call: Call, dataset: DatasetId) -> DatasetInfo:
     return await call.in_thread(call.gateway.store.datasets(call.owner).describe, dataset)
 
 
-@router.get("/v1/datasets/{dataset}/rows", responses=problems(NotFound, Damaged))
-def preview_table(
+@router.get(
+    "/v1/datasets/{dataset}/rows",
+    response_model=Preview,
+    responses=problems(NotFound, Damaged, TooLarge),
+)
+async def preview_table(
     call: Call, dataset: DatasetId, query: Annotated[PreviewQuery, Query()]
-) -> Preview:
+) -> Response:
     """Show the first rows of a table."""
-    return Preview.of(_table(call, dataset), query.limit)
+    arguments = call.gateway.store, call.owner, dataset, query.limit
+    return json_response(await call.calculate(downloads.preview, *arguments))
 
 
-@router.get("/v1/datasets/{dataset}/ids", responses=problems(NotFound, Damaged))
-def find_ids(call: Call, dataset: DatasetId, query: Annotated[IdsQuery, Query()]) -> TableIds:
+@router.get(
+    "/v1/datasets/{dataset}/ids",
+    response_model=TableIds,
+    responses=problems(NotFound, Damaged, TooLarge),
+)
+async def find_ids(call: Call, dataset: DatasetId, query: Annotated[IdsQuery, Query()]) -> Response:
     """List the columns that can be ids, and count the rows that a join would match."""
-    first, matches = _table(call, dataset), []
-    if query.join is not None and query.on is not None:
-        second, on = _table(call, query.join), first.find(query.on, "on")
-        matches = [id_match(first, on, second, second.find(query.join_on or on, "join_on"))]
-    elif query.join is not None:
-        matches = id_matches(SourceRows(first), SourceRows(_table(call, query.join)))
-    return TableIds(ids=id_columns(first), matches=matches)
-
-
-def _table(call: Call, dataset: str) -> Frame:
-    frame = call.gateway.store.datasets(call.owner).find(dataset).frame
-    if frame is None:
-        raise NotFound("the data set holds arrays, not a table; download one of its `arrays`")
-    return frame
+    arguments = call.gateway.store, call.owner, dataset, query.join, query.on, query.join_on
+    return json_response(await call.calculate(downloads.ids, *arguments))
 
 
 @router.delete(
@@ -156,9 +153,9 @@ def _table(call: Call, dataset: str) -> Frame:
     response_class=Response,
     responses=problems(NotFound, Conflict),
 )
-def delete_dataset(call: Call, dataset: DatasetId) -> None:
+async def delete_dataset(call: Call, dataset: DatasetId) -> None:
     """Delete a data set, unless an unfinished job needs it."""
-    removal.delete_dataset(call.gateway.store, call.owner, dataset)
+    await call.in_thread(removal.delete_dataset, call.gateway.store, call.owner, dataset)
     log("data set deleted", dataset=dataset, owner=call.owner)
 
 
@@ -167,43 +164,48 @@ def delete_dataset(call: Call, dataset: DatasetId) -> None:
     response_model=list[Any],
     responses=file_response(*files.MEDIA_TYPES.values()) | problems(NotFound, Damaged, TooLarge),
 )
-def download_array(
+async def download_array(
     call: Call,
     dataset: DatasetId,
     array: Annotated[str, fastapi.Path(description="The array's name.", examples=["x"])],
     query: Annotated[DownloadQuery, Query()],
 ) -> Response:
     """Download one array of a data set."""
-    datasets, limit = call.gateway.store.datasets(call.owner), call.gateway.settings.max_array_bytes
-    format, contents = query.format, datasets.find(dataset)
-    arrays = usual_arrays(contents.frame) if contents.frame else contents.arrays
-    if array not in arrays:
-        raise NotFound(f"the data set has no such array; it has: {', '.join(arrays) or 'none'}")
-    if arrays[array].info.sparse and format != "npz" and 8 * math.prod(arrays[array].shape) > limit:
-        raise TooLarge(f"written densely it would pass {limit:,} bytes; ask for format=npz")
-    origin = Path(datasets.describe(dataset).filename or dataset[:8]).stem
-    blocks, named = files.write(arrays[array].load(), format), Dataset(arrays).named(array)
-    # A dictionary that is uploaded again is matched to samples by these names.
-    if format == "csv" and named.columns and len(named.shape) == 2 and not contents.frame:
-        blocks = itertools.chain([csv_header(named.columns)], blocks)
-    return StreamingResponse(
-        blocks,
-        media_type=files.MEDIA_TYPES[format],
-        headers=download_headers(origin, array, format=format),
-    )
+    store, format, info = call.gateway.store, query.format, await get_dataset(call, dataset)
+    arguments = store, call.owner, dataset, array, format, call.gateway.settings.max_array_bytes
+    headers = download_headers(Path(info.filename or dataset[:8]).stem, array, format=format)
+    media_type = files.MEDIA_TYPES[format]
+    if info.columns is None and not any(each.sparse for each in info.arrays.values()):
+        # A dense array is mapped from its file, so sending it takes the memory of one block.
+        blocks = await call.in_thread(downloads.array_blocks, *arguments)
+        return StreamingResponse(blocks, headers=headers, media_type=media_type)
+    pieces = _written_aside(call, downloads.array_blocks, *arguments)
+    return call.paced(pieces, StreamingResponse((), headers=headers, media_type=media_type))
 
 
 @router.get(
     "/v1/datasets/{dataset}/table",
     response_class=Response,
-    responses=file_response(*TABLE_MEDIA_TYPES.values()) | problems(NotFound, Damaged),
+    responses=file_response(*TABLE_MEDIA_TYPES.values()) | problems(NotFound, Damaged, TooLarge),
 )
-def download_table(
+async def download_table(
     call: Call, dataset: DatasetId, query: Annotated[TableQuery, Query()]
 ) -> Response:
     """Download a table with its header, such as a job's results for each row."""
-    return StreamingResponse(
-        write_table(_table(call, dataset), query.format),
-        media_type=TABLE_MEDIA_TYPES[query.format],
-        headers=download_headers(dataset[:8], "table", format=query.format),
-    )
+    arguments = call.gateway.store, call.owner, dataset, query.format
+    headers = download_headers(dataset[:8], "table", format=query.format)
+    head = StreamingResponse((), headers=headers, media_type=TABLE_MEDIA_TYPES[query.format])
+    return call.paced(_written_aside(call, downloads.table_blocks, *arguments), head)
+
+
+async def _written_aside(
+    call: Call, blocks: Callable[..., Iterator[bytes]], *arguments: Any
+) -> AsyncGenerator[bytes, None]:
+    """The pieces of a file that another process first writes to the scratch folder."""
+    async with call.gateway.scratch_downloads.one(call.owner):
+        with NamedTemporaryFile(dir=call.gateway.store.scratch) as file:
+            await call.calculate(downloads.save, file.name, blocks, *arguments)
+            # Even an empty file has a first piece, with which the answer begins.
+            yield file.read(CHUNK_BYTES)
+            while piece := file.read(CHUNK_BYTES):
+                yield piece

@@ -141,7 +141,7 @@ async def list_jobs(call: Call, query: Annotated[JobsQuery, Query()]) -> Respons
     shown, cursor = found[: query.limit], None
     if len(found) > query.limit:
         last, _ = shown[-1]
-        cursor = str(last.record.listing(last.run))
+        cursor = str(last.record.index_line(last.run))
     entries = await call.in_thread(_list_entries, gateway.store.datasets(call.owner), shown)
     page = {"jobs": entries, "next_cursor": cursor}
     return json_response(orjson.dumps(page, option=orjson.OPT_UTC_Z))

@@ -26,6 +26,7 @@ def _assets() -> dict[str, Path]:
 
 @router.get("/static/{name}")
 async def get_asset(name: str) -> Response:
+    """One of the page's files."""
     if name not in _assets():
         raise NotFound("there is no such file")
     return FileResponse(_assets()[name], headers=_HEADERS)
@@ -33,9 +34,11 @@ async def get_asset(name: str) -> Response:
 
 @router.get("/")
 async def get_page() -> Response:
+    """The web page."""
     return await get_asset("index.html")
 
 
 @router.get("/docs")
 async def get_docs() -> Response:
+    """The page that shows the OpenAPI document."""
     return await get_asset("docs.html")

@@ -17,7 +17,7 @@ from genbound_workers.store.blobs import Blobs, checksum
 from genbound_workers.store.folder import Folder
 
 # A file of its own costs far more than this many bytes do in the manifest.
-_MOST_INLINE_BYTES = 2048
+_MAX_INLINE_BYTES = 2048
 _INLINE = "base64:"
 
 
@@ -43,7 +43,7 @@ def _write(blobs: Blobs, stem: str, array: NDArray[Any], originals: Mapping[str,
     header = io.BytesIO()
     npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
     pieces = [header.getbuffer(), array.reshape(-1).view(np.uint8).data]
-    if array.nbytes <= _MOST_INLINE_BYTES:
+    if array.nbytes <= _MAX_INLINE_BYTES:
         return _INLINE + base64.b64encode(b"".join(pieces)).decode()
     name = checksum(pieces)
     if name in originals and isinstance(blobs, Folder):

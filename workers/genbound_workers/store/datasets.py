@@ -28,8 +28,9 @@ from genbound.data.tables import Table
 from genbound.errors import Damaged, NotFound
 from genbound.files import Upload
 from genbound_workers.store.array_files import flush_original, read_array, write_array
-from genbound_workers.store.blobs import Blobs, seal, unseal
+from genbound_workers.store.blobs import Blobs, Entry, seal, unseal
 from genbound_workers.store.index import GRACE_SECONDS, Index
+from genbound_workers.store.jobs import latest_generation
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -61,6 +62,12 @@ _COLUMNS = "/columns"
 def _parse_manifest(content: bytes) -> Manifest | None:
     lines = unseal(content)
     return Manifest.model_validate_json(lines[0]) if lines else None
+
+
+def _no_such(dataset: str) -> NotFound:
+    return NotFound(
+        f"there is no data set `{dataset}`; upload the file, or submit the job that made it, again"
+    )
 
 
 def holding_job(dataset: str) -> str | None:
@@ -105,10 +112,7 @@ class Datasets:
     def _manifest(self, dataset: str) -> Manifest:
         content = self._blobs.get(f"{self._stem(dataset)}.manifest")
         if content is None:
-            raise NotFound(
-                f"there is no data set `{dataset}`; upload the file, or submit the job that made "
-                "it, again"
-            )
+            raise _no_such(dataset)
         if manifest := _parse_manifest(content):
             return manifest
         raise self._damaged(dataset)
@@ -176,9 +180,19 @@ class Datasets:
         shape = info.arrays[name].shape if name in info.arrays else []
         values = read_array(self._blobs, self._stem(info.id), manifest.parts[name], shape)
         if values is None:
-            self._manifest(info.id)  # Perhaps it was deleted meanwhile.
-            raise self._damaged(info.id)
+            # The data set may have been deleted meanwhile, and perhaps stored again.
+            before = self._manifest_file(info.id)
+            values = read_array(self._blobs, self._stem(info.id), manifest.parts[name], shape)
+            if values is None:
+                is_unchanged = before is not None and before == self._manifest_file(info.id)
+                raise self._damaged(info.id) if is_unchanged else _no_such(info.id)
         return values
+
+    def _manifest_file(self, dataset: str) -> Entry | None:
+        """None if it is gone, or if a late worker wrote it for a job that is deleted."""
+        files = self._blobs.files(self._folder(dataset))
+        outcome = files.get(f"{latest_generation(files)}.outcome")
+        return None if outcome and not outcome.size else files.get(f"{dataset}.manifest")
 
     def uploads(self) -> Iterator[DatasetInfo]:
         for dataset in self._blobs.folders(f"{self._home}/uploads"):

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from genbound_workers.store.blobs import Blobs
-from genbound_workers.store.records import ENDED_STATES, Listing
+from genbound_workers.store.records import ENDED_STATES, IndexLine
 
 # Anything younger may belong to a write that is still going on.
 GRACE_SECONDS = 3600
@@ -40,23 +40,23 @@ class Index:
         self._pinned = f"index/{owner}/pinned"
         self._reviews = f"index/{owner}/reviews"
 
-    def open(self, listing: Listing) -> None:
-        self._blobs.mark(f"{self._unfinished}/{listing}")
+    def open(self, index_line: IndexLine) -> None:
+        self._blobs.mark(f"{self._unfinished}/{index_line}")
 
     def flush_unfinished(self) -> None:
         self._blobs.flush(self._unfinished)
 
-    def close(self, listing: Listing) -> None:
-        self._blobs.delete(f"{self._unfinished}/{listing}")
+    def close(self, index_line: IndexLine) -> None:
+        self._blobs.delete(f"{self._unfinished}/{index_line}")
 
-    def add(self, listing: Listing, state: str) -> None:
+    def add(self, index_line: IndexLine, state: str) -> None:
         # The shelf of the whole state comes last, because a sweep checks only that one.
-        for shelf in (f"{state}.{listing.experiment}", state):
-            self._blobs.mark(f"{self._ended}/{shelf}/{_path(str(listing))}")
+        for shelf in (f"{state}.{index_line.experiment}", state):
+            self._blobs.mark(f"{self._ended}/{shelf}/{_path(str(index_line))}")
 
-    def remove(self, listing: Listing, state: str) -> None:
-        for shelf in (f"{state}.{listing.experiment}", state):
-            key = f"{self._ended}/{shelf}/{_path(str(listing))}"
+    def remove(self, index_line: IndexLine, state: str) -> None:
+        for shelf in (f"{state}.{index_line.experiment}", state):
+            key = f"{self._ended}/{shelf}/{_path(str(index_line))}"
             self._blobs.delete(key)
             self._blobs.prune(key.rpartition("/")[0], levels=3)
 
@@ -90,7 +90,7 @@ class Index:
         self._blobs.delete(key)
         self._blobs.prune(key.rpartition("/")[0], levels=2)
 
-    def unfinished(self) -> list[Listing]:
+    def unfinished(self) -> list[IndexLine]:
         return list(self.newest_first(["queued"]))
 
     def count_unfinished(self) -> int:
@@ -98,12 +98,12 @@ class Index:
 
     def newest_first(
         self, states: Iterable[str], after: str = "", experiment: str | None = None
-    ) -> Iterator[Listing]:
+    ) -> Iterator[IndexLine]:
         # A run is added to the ended before it leaves the unfinished, so read in the other order.
         suffix = f".{experiment}" if experiment else ""
         shelves = {state + suffix if state in ENDED_STATES else "" for state in states}
         lines = heapq.merge(*(self._lines(shelf, after) for shelf in sorted(shelves)))
-        return (Listing.parse(line) for line, _ in groupby(lines) if line.endswith(suffix))
+        return (IndexLine.parse(line) for line, _ in groupby(lines) if line.endswith(suffix))
 
     def _lines(self, shelf: str, after: str) -> Iterator[str]:
         if shelf:

@@ -12,7 +12,7 @@ from genbound_workers.logs import is_disk_full
 from genbound_workers.store.blobs import Blobs, Entry
 from genbound_workers.store.index import Index
 from genbound_workers.store.locks import locked
-from genbound_workers.store.records import Listing, Record, Run
+from genbound_workers.store.records import IndexLine, Record, Run
 from genbound_workers.store.work import Work
 
 # A larger record is kept in memory only while it is being sent.
@@ -173,12 +173,12 @@ class Jobs:
                 run, record = Run(self.owner, job, latest_generation(files) + 1), save_request()
                 if self._start(run, record):
                     if latest:
-                        self.index.remove(latest.record.listing(latest.run), latest.record.state)
+                        self.index.remove(latest.record.index_line(latest.run), latest.record.state)
                     return Snapshot(run, record, files), True
 
     def _start(self, run: Run, record: Record) -> bool:
         # Listed first, so that no accepted run is hidden from recovery.
-        self.index.open(record.listing(run))
+        self.index.open(record.index_line(run))
         try:
             if self._blobs.create(self._key(run, "accepted"), record.encode()):
                 # Flushed only now, when the request's flush has done most of the work.
@@ -186,11 +186,11 @@ class Jobs:
                 return True
         except OSError as error:
             if is_disk_full(error):
-                self.index.close(record.listing(run))
+                self.index.close(record.index_line(run))
             raise
         winner = self.get_run(run)
-        if winner is None or winner.record.listing(run) != record.listing(run):
-            self.index.close(record.listing(run))
+        if winner is None or winner.record.index_line(run) != record.index_line(run):
+            self.index.close(record.index_line(run))
         return False
 
     def end(self, run: Run, record: Record, *, keep: bool = False) -> Record | None:
@@ -232,15 +232,15 @@ class Jobs:
     def settle(self, run: Run, record: Record) -> None:
         """Move an ended run from the index of the unfinished to that of the ended."""
         Work(self._blobs, run).discard()
-        self.index.add(record.listing(run), record.state)
+        self.index.add(record.index_line(run), record.state)
         if record.expires is not None:
             self.index.schedule(record.expires, "job", run.job)
-        self.index.close(record.listing(run))
+        self.index.close(record.index_line(run))
 
-    def abandon(self, listing: Listing) -> None:
+    def abandon(self, index_line: IndexLine) -> None:
         """Clear away a run that was deleted, or never accepted."""
-        Work(self._blobs, listing.run(self.owner)).discard()
-        self.index.close(listing)
+        Work(self._blobs, index_line.run(self.owner)).discard()
+        self.index.close(index_line)
 
     def mark_deleted(self, snapshot: Snapshot) -> None:
         """Under the lock. The outcome becomes an empty file, which no late worker can replace."""
@@ -254,8 +254,8 @@ class Jobs:
         for name in others:
             self._blobs.delete(f"{self.folder(run.job)}/{name}")
         self._blobs.put(self._key(run, "outcome"))
-        self.abandon(record.listing(run))
-        self.index.remove(record.listing(run), record.state)
+        self.abandon(record.index_line(run))
+        self.index.remove(record.index_line(run), record.state)
         if snapshot.pinned:
             self.index.unpin(run.job)
 
@@ -293,8 +293,8 @@ class Jobs:
         self, states: list[str], experiment: str | None, after: str
     ) -> Iterator[Snapshot]:
         """The jobs in these states, without their large results."""
-        for listing in self.index.newest_first(states, after, experiment):
-            snapshot = self.get_brief(listing.job)
-            current = snapshot and snapshot.record.listing(snapshot.run) == listing
+        for index_line in self.index.newest_first(states, after, experiment):
+            snapshot = self.get_brief(index_line.job)
+            current = snapshot and snapshot.record.index_line(snapshot.run) == index_line
             if snapshot and current and snapshot.record.state in states:
                 yield snapshot

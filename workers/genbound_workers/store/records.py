@@ -47,7 +47,7 @@ class Step(NamedTuple):
         return cls(Run.parse(run), int(number))
 
 
-class Listing(NamedTuple):
+class IndexLine(NamedTuple):
     """A run's line in an index. As text, lines sort newest first."""
 
     created_microseconds: int
@@ -109,8 +109,8 @@ class Record:
             answer = orjson.dumps({"summary": orjson.loads(answer).get("summary")})
         return replace(self, request=b"{}", answer=answer, plots=b"{}")
 
-    def listing(self, run: Run) -> Listing:
-        return Listing(self.created_microseconds, run.job, run.generation, self.experiment)
+    def index_line(self, run: Run) -> IndexLine:
+        return IndexLine(self.created_microseconds, run.job, run.generation, self.experiment)
 
     def steps(self, run: Run) -> list[Step]:
         """Those that a run begins with."""

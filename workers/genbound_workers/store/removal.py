@@ -209,18 +209,18 @@ def _check_indexes(store: Store, jobs: Jobs) -> None:
         if snapshot is None:
             index.schedule(time.time() - 1, "job", job)
             continue
-        listing, state = snapshot.record.listing(snapshot.run), snapshot.record.state
+        index_line, state = snapshot.record.index_line(snapshot.run), snapshot.record.state
         if not snapshot.record.ended:
-            index.open(listing)
-        elif (listing, state) not in outdated:
-            index.add(listing, state)
-        outdated.discard((listing, state))
+            index.open(index_line)
+        elif (index_line, state) not in outdated:
+            index.add(index_line, state)
+        outdated.discard((index_line, state))
         if snapshot.pinned:
             index.pin(job)
         if snapshot.expires is not None:
             index.schedule(snapshot.expires, "job", job)
-    for listing, state in outdated:
-        index.remove(listing, state)
+    for index_line, state in outdated:
+        index.remove(index_line, state)
     for dataset in store.blobs.folders(f"{home}/uploads"):
         _review_upload(store, jobs, dataset)
     for name, entry in store.blobs.files(f"{home}/shared").items():
