@@ -9,7 +9,6 @@ import resource
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -22,7 +21,7 @@ from benchmarks.load import in_turn
 from benchmarks.workloads import taking_data, workload
 from genbound.operations.catalogue import find_bound, find_experiment, names
 from genbound_workers.settings import Settings
-from tests.cluster import COMMAND, Cluster, Gateway, until
+from tests.cluster import COMMAND, Cluster, Gateway
 
 _REPEATS = 50
 
@@ -142,7 +141,6 @@ def usual_size(service: Gateway, client: genbound.Client, name: str) -> Comparis
 def measure(_: Path) -> Iterator[Comparison]:
     with TemporaryDirectory() as folder, Cluster(folder) as cluster, threadpool_limits(1):
         service = cluster.service("embedded", niceness=Settings.niceness, preload=True)
-        until(partial(service.events, "slot warm"), 600)
         with genbound.Client(service.url, progress=False) as client:
             yield from (bound(service, client, name) for name in names("bounds"))
             yield from (example(service, client, name) for name in names("experiments"))

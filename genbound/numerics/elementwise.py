@@ -161,14 +161,9 @@ def single_answer() -> Iterator[None]:
         _interpreter.entries_left = 0
 
 
-def loaders() -> list[Callable[[], object]]:
-    """For each kernel, a call that compiles or loads it."""
-    return list(_loaders)
-
-
 def warm_up() -> None:
     """Compile or load every kernel now, so that no request waits for one."""
-    for load in loaders():
+    for load in _loaders:
         load()
 
 

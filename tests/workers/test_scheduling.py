@@ -209,8 +209,7 @@ def test_the_commands_print_no_traceback_for_such_a_url(cluster):
 
 
 @pytest.mark.slow
-def test_a_slot_comes_to_have_every_experiment_loaded_before_its_first_job(embedded):
-    until(lambda: len(embedded.events("slot warm")) == 2, 120)
+def test_a_slot_has_every_experiment_loaded_before_its_first_job(embedded):
     job = embedded.submit(*jobs.slow(100, seed=72))
     loaded = [each.path for each in embedded.computing(job).memory_maps()]
     embedded.http.delete(f"/v1/jobs/{job['id']}")

@@ -20,7 +20,6 @@ from genbound_workers.steps import MAX_CRASHES, STORE_RETRY_SECONDS, NoRoom, run
 from genbound_workers.store import Store
 from genbound_workers.store.records import LAST_STEP, Ended, Record, Run, Step
 from genbound_workers.store.work import Tries
-from genbound_workers.template import is_warm
 from genbound_workers.tracing import Tracing, start_span
 
 # A step that ends sooner is never shown as running.
@@ -32,7 +31,6 @@ _MAX_STEPS_WHILE_OTHERS_WAIT = 2
 _HEARTBEAT_SECONDS = 0.25
 # From a step's storing its run's outcome to its answering.
 _ANSWER_SECONDS = 10
-_WARMING_SECONDS = 1
 
 
 class _Then(Enum):
@@ -76,7 +74,6 @@ class Slot:
         self._name = secrets.token_hex(8)
         self._store, self._queue, self._child = store, queue, Child(store.settings)
         self._stop_by = math.inf
-        self._in_use = asyncio.Lock()
         self._is_counted = False
 
     async def start(self) -> None:
@@ -91,21 +88,6 @@ class Slot:
     def kill(self) -> None:
         self._child.kill()
 
-    async def change_to_warm_child(self) -> None:
-        """The first child is forked before the template has loaded the experiments."""
-        while self._store.settings.preload:
-            await asyncio.sleep(_WARMING_SECONDS)
-            spare = Child(self._store.settings)
-            try:
-                with suppress(Crashed):
-                    if await spare.call(is_warm):
-                        async with self._in_use:
-                            self._child, spare = spare, self._child
-                        log("slot warm", slot=self._name)
-                        return
-            finally:
-                spare.kill()
-
     def drain(self) -> None:
         """Begin nothing new, and hand back the running step unless it ends soon."""
         self._stop_by = time.monotonic() + self._store.settings.drain_seconds
@@ -113,12 +95,11 @@ class Slot:
     async def take_turn(self, turn: Turn) -> None:
         admitting = asyncio.create_task(self._queue.admit_next(turn))
         try:
-            async with self._in_use:
-                await self._run(turn.step, turn)
-                for done in range(1, _MAX_STEPS_IN_A_TURN):
-                    if not (step := await self._further_step(turn.step.run.owner, done)):
-                        break
-                    await self._run(step, turn)
+            await self._run(turn.step, turn)
+            for done in range(1, _MAX_STEPS_IN_A_TURN):
+                if not (step := await self._further_step(turn.step.run.owner, done)):
+                    break
+                await self._run(step, turn)
         except Exception as error:
             # Recovery queues the step again.
             log("slot paused", "warning", reason=str(as_problem(error)))

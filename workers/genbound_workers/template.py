@@ -26,17 +26,6 @@ _THREAD_COUNTS = [
 ]
 
 
-class Warmth:
-    """Whether the template has loaded every experiment. A child has the value of its fork."""
-
-    is_complete = False
-
-
-def is_warm() -> bool:
-    """In a child: whether it was forked after every experiment had loaded."""
-    return Warmth.is_complete
-
-
 @contextmanager
 def importing() -> Iterator[None]:
     """Imports leave next to no garbage, and looking for it would slow the start by a sixth."""

@@ -78,11 +78,7 @@ def stop_on_signals(stopping: asyncio.Event) -> None:
 async def _serve(slots: list[Slot], queue: Queue, lease: float, stopping: asyncio.Event) -> None:
     try:
         await asyncio.gather(*(slot.start() for slot in slots))
-        async with asyncio.TaskGroup() as group:
-            warming = [group.create_task(slot.change_to_warm_child()) for slot in slots]
-            await queue.deliver([slot.take_turn for slot in slots], lease, stopping)
-            for task in warming:
-                task.cancel()
+        await queue.deliver([slot.take_turn for slot in slots], lease, stopping)
     finally:
         for slot in slots:
             slot.kill()
