@@ -71,7 +71,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         if not self.key:
-            self.answer(200, self.index_line(parse_qs(urlsplit(self.path).query)).encode())
+            self.answer(200, self.listing(parse_qs(urlsplit(self.path).query)).encode())
         elif self.key in self.server.objects:
             self.answer(200, self.server.objects[self.key], self.server.pause)
         else:
