@@ -50,7 +50,7 @@ class _Opened:
         self.reference, names = given.reference, [each.filename for each in contents]
         if self.reference.filenames is None and any(names):
             self.reference = self.reference.model_copy(update={"filenames": names})
-        # What the request is written with. Data in memory has no id to be written as.
+        # The reference to serialise in place of the data. Data in memory has no id, so has none.
         self.stored = None if given.in_memory else self.reference
 
     @classmethod
@@ -96,7 +96,12 @@ def _array(
     probabilities: bool = False,
     label_is_taken: bool = False,
 ) -> Array:
-    """The array that a reference means, with its axes the right way round."""
+    """The array that a reference means, with its axes the right way round.
+
+    The flags matter only for a table. `masked`: the request has a mask for this field, so cells may
+    be missing. `probabilities`: the field may have a column for each class. `label_is_taken`:
+    another field reads the table's label, so that is not the column meant by default.
+    """
     kind: type[Array] = opened.kind
     reference, field = opened.reference, opened.field
     if reference.array is not None and reference.names_columns:
@@ -115,14 +120,14 @@ def _array(
         array = arrays.named(name)
     else:
         choice, label = ColumnChoice(frame, reference, field), usual_label(frame)
-        is_named = reference.column is not None or reference.array == "y"
+        names_one = reference.column is not None or reference.array == "y"
         names_several = len(reference.columns or ()) > 1 or reference.array == "x"
-        if probabilities and not (is_named or reference.columns):
+        if probabilities and not (names_one or reference.columns):
             offered = [name for name in choice.offered() if name != label]
             if names := probability_columns(frame, offered):
                 choice = replace(choice, reference=reference.model_copy(update={"columns": names}))
                 names_several = True
-        if is_named or (kind.one_column and not names_several):
+        if names_one or (kind.one_column and not names_several):
             array = choice.column(kind, choice.only_column([label] if label_is_taken else []))
         else:
             # Its header may belong to the other axis, which is known only once it is turned.
@@ -152,6 +157,7 @@ class _Resolver:
         return self._resolved[name]
 
     def _leaders(self, name: str, *kinds: type[needs.Need]) -> Iterator[tuple[str, Any]]:
+        """The fields that `name` must line up with under these needs, each resolved."""
         for kind in kinds:
             for leader in need.fields if (need := self._needs.of(name, kind)) else ():
                 if (value := self.field(leader)) is not None:
@@ -180,16 +186,20 @@ class _Resolver:
         for leader, samples in self._leaders(name, needs.MaskOf):
             if array.columns is None and expected:
                 check_unnamed_mask(self._header(leader), samples.columns, name)
-        return self._with_classes(name, array)
+        return self._probabilities_to_classes(name, array)
 
     def _open(self, name: str, given: Unresolved) -> _Opened:
-        """Only rows to train on follow the request's `missing`, or may have their own."""
-        own = getattr(given.reference, "missing", None)
+        """Open a field's reference, and settle whether its incomplete rows are dropped.
+
+        Only rows to train on may be. The reference's own `missing` overrides the request's.
+        """
+        own_missing = getattr(given.reference, "missing", None)
         opened = _Opened.of(given, name, self._find)
         if self._needs.of(name, needs.MayDropRows):
             if opened.contents[0].frame and getattr(self._request, "missing", None) == "drop":
-                opened.reference = opened.reference.model_copy(update={"missing": own or "drop"})
-        elif own == "drop":
+                missing = own_missing or "drop"
+                opened.reference = opened.reference.model_copy(update={"missing": missing})
+        elif own_missing == "drop":
             raise InvalidInput(
                 f"{name}.missing",
                 "only rows to train on can be dropped: without its incomplete rows, held-out data "
@@ -259,7 +269,7 @@ class _Resolver:
             if each.reference
         )
 
-    def _with_classes(self, name: str, array: Array) -> Array:
+    def _probabilities_to_classes(self, name: str, array: Array) -> Array:
         """The most probable classes, if the array has a probability for each."""
         need = self._needs.of(name, needs.ProbabilitiesOf)
         if need is None or len(array.shape) != 2:

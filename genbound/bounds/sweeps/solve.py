@@ -1,4 +1,8 @@
-"""Solves a bound for one field: how large n must be for a target, or how far another may go."""
+"""Solves a bound for one field: how large n must be for a target, or how far another may go.
+
+As in `search`, a *position* is an integer that stands for a value of the field (n is its own), and
+a *miss* is how far the bound falls short of the target: 0 or less where the target is met.
+"""
 
 from typing import Any, Literal
 
@@ -76,12 +80,17 @@ def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
     search = TargetSearch.of(operation, request.fixed, field, target)
     survey = search.survey()
     held = search.request.model_dump(exclude={field}, exclude_none=True)
-    known: dict[str, Any] = {"field": field, "target": target, "held_fixed": held}
+    solution_fields: dict[str, Any] = {"field": field, "target": target, "held_fixed": held}
     holding = f" Held fixed: {_listed(held)}."
     if not (survey.misses <= 0).any():
         closest, words = _closest_miss(operation, search, survey)
         return Solution(
-            summary=words + holding, reached=False, answer=None, limit=None, bound=closest, **known
+            summary=words + holding,
+            reached=False,
+            answer=None,
+            limit=None,
+            bound=closest,
+            **solution_fields,
         )
 
     end, position = _end_of_good_values(search, survey)
@@ -90,7 +99,7 @@ def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
     if (field, end) == ("n", "least"):
         first, ruled_out_below = search.first_n(position)
         lasting, powered = search.lasting_n(), search.lasting_n_under(operation.on_a_fresh_draw)
-        known |= {
+        solution_fields |= {
             "first_reached": first,
             "ruled_out_below": ruled_out_below,
             "n_for_90_percent_power": powered,
@@ -111,7 +120,7 @@ def solve(operation: BoundOperation[Any], request: Solve) -> Solution:
         answer=search.range.value(position),
         limit=end,
         bound=bound,
-        **known,
+        **solution_fields,
     )
 
 
@@ -141,6 +150,11 @@ def _end_of_good_values(search: TargetSearch, survey: Survey) -> tuple[End, int]
 
 
 def _sample_size_caveats(first: int, lasting: int | None, powered: int | None) -> str:
+    """The sentences that qualify an answer for n.
+
+    `first` is the first n that meets the target. From `lasting` on, every n does. From `powered`
+    on, a fresh test set does with probability at least `POWER`.
+    """
     words = ""
     if powered is not None:
         words += (

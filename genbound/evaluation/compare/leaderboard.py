@@ -1,4 +1,9 @@
-"""Runs a comparison: ranks the models, withholds what rests on a guess, and words the answer."""
+"""Runs a comparison: ranks the models, withholds what rests on a guess, and words the answer.
+
+A *reading* is one way to take the items: which clusters they come in, and whether each cluster or
+each item counts once. A *suspect* is an unused column that seems to tie items into clusters. A pair
+is certified only if its order holds in every reading that the request leaves open.
+"""
 
 import math
 from collections.abc import Iterator
@@ -52,8 +57,9 @@ def compare(request: CompareRequest, progress: Progress) -> CompareResult:
     grid = read_grades(request)
     rank = partial(JointRanking, grid.grades, grid.bound, request.delta, growing=request.growing)
     ranking = rank(grid.clusters, _largest_cluster(request, grid.clusters))
-    order, intervals = ranking.order(progress), ranking.intervals()
-    certified, doubts = order, []
+    # Entry (i, j) says that model i beats model j: in the reading asked for, and then in all.
+    beats, intervals = ranking.order(progress), ranking.intervals()
+    certified, doubts = beats, []
     for clusters, largest, doubt in _other_readings(request, grid):
         other = rank(clusters, largest)
         narrowed = certified & other.order() if certified.any() else certified
@@ -66,11 +72,13 @@ def compare(request: CompareRequest, progress: Progress) -> CompareResult:
 
     # Estimates that differ only by rounding are tied, and then the names give the order.
     means = np.round(ranking.estimates / grid.bound, 12)
-    places = sorted(range(ranking.count), key=lambda each: (-means[each], str(grid.names[each])))
-    models = [_ranked(grid, ranking, place, certified, intervals[place]) for place in places]
+    best_first = sorted(
+        range(ranking.count), key=lambda each: (-means[each], str(grid.names[each]))
+    )
+    models = [_ranked(grid, ranking, each, certified, intervals[each]) for each in best_first]
     # More items of the same clusters would not help, so with a suspect no number is named.
-    for row, (better, worse) in enumerate(pairwise(places)):
-        if not (grid.suspects or order[better, worse]) and means[better] > means[worse]:
+    for row, (better, worse) in enumerate(pairwise(best_first)):
+        if not (grid.suspects or beats[better, worse]) and means[better] > means[worse]:
             models[row] = models[row].model_copy(update=_plan(ranking, better, worse))
     pairs = [
         CertifiedPair(
@@ -78,8 +86,8 @@ def compare(request: CompareRequest, progress: Progress) -> CompareResult:
             worse=grid.names[worse],
             difference=ranking.estimates[better] - ranking.estimates[worse],
         )
-        for better in places
-        for worse in places
+        for better in best_first
+        for worse in best_first
         if certified[better, worse]
     ]
     result = CompareResult(
@@ -87,7 +95,7 @@ def compare(request: CompareRequest, progress: Progress) -> CompareResult:
         warnings=grid.warnings,
         models=models,
         pairs=pairs,
-        withheld_pairs=int(order.sum()) - len(pairs),
+        withheld_pairs=int(beats.sum()) - len(pairs),
         confidence=min(1 - request.delta, math.nextafter(1, 0)),
         items=grid.grades.shape[1],
         clusters=None if grid.clusters is None else int(grid.clusters.max()) + 1,
@@ -114,9 +122,10 @@ def _largest_cluster(request: CompareRequest, clusters: Indices | None) -> int |
 def _other_readings(
     request: CompareRequest, grid: GradeGrid
 ) -> Iterator[tuple[Indices, int | None, str | None]]:
-    """The clusters and their largest size, in each reading that the request leaves open.
+    """Each other reading that the request leaves open, as (clusters, largest size, doubt).
 
-    A suspect's readings come with its sentence.
+    The size is None if each cluster counts once, rather than each item. The doubt is the suspect's
+    sentence, or None if the clusters are the request's own.
     """
     clusters = grid.clusters if request.per is None else None
     if clusters is not None and np.ptp(sizes := np.bincount(clusters)):
@@ -131,21 +140,22 @@ def _other_readings(
 def _ranked(
     grid: GradeGrid,
     ranking: JointRanking,
-    place: int,
+    model: int,
     certified: NDArray[np.bool],
     interval: Floats,
 ) -> RankedModel:
     return RankedModel(
-        name=grid.names[place],
-        estimate=ranking.estimates[place],
+        name=grid.names[model],
+        estimate=ranking.estimates[model],
         low=interval[0],
         high=interval[1],
-        best_rank=1 + int(certified[:, place].sum()),
-        worst_rank=ranking.count - int(certified[place].sum()),
+        best_rank=1 + int(certified[:, model].sum()),
+        worst_rank=ranking.count - int(certified[model].sum()),
     )
 
 
 def _plan(ranking: JointRanking, better: int, worse: int) -> dict[str, int | None]:
+    """About how many items and clusters would certify this pair, as fields of `RankedModel`."""
     growth, clusters = ranking.growth_to_separate(better, worse), ranking.clusters
     if growth is None:
         return {}

@@ -1,4 +1,10 @@
-"""Gives each claim its verdict, and withholds one that rests on a guess about the table."""
+"""Gives each claim its verdict, and withholds one that rests on a guess about the table.
+
+The guesses are that no unused column ties rows into clusters, that each cluster counts once rather
+than each row, and that an unused column of weights can be ignored. A verdict *stands* if it is the
+same when the table is read the other way. If not, it becomes "undecided", and a *doubt* is the
+sentence that says why.
+"""
 
 import math
 from collections.abc import Iterator
@@ -44,7 +50,7 @@ def _widest(measures: list[Measure], side: Any, delta: float) -> float:
     return max(limits) if side == "upper" else min(limits)
 
 
-def _for_each_row(rows: ScoredRows) -> ScoredRows:
+def _counted_per_row(rows: ScoredRows) -> ScoredRows:
     """The same clusters, with each row counted once and none larger than the largest seen."""
     return rows.clustered(rows.clusters, int(np.bincount(rows["clusters"]).max()))
 
@@ -59,7 +65,8 @@ def _estimate(quantity: Quantity, rows: ScoredRows) -> float | None:
 class Gate:
     """Judges claims on one table.
 
-    Each claim has all of δ: a gate that needs them all passes wrongly only if one does.
+    δ is divided among the candidate models, but not among the claims: the gate needs every claim
+    to hold, so it passes wrongly no more often than any one false claim does.
     """
 
     def __init__(self, table: ScoredTable) -> None:
@@ -74,12 +81,12 @@ class Gate:
         measure = quantity.measure(self.rows)
         claim.check_target(*measure.possible, field)
         verdict = self._verdict(measure, claim)
-        doubt, tied = self._search(quantity, claim, verdict)
+        doubt, clustered_measures = self._doubt_independence(quantity, claim, verdict)
         if doubt is None and verdict != "undecided":
             doubt = self._doubt_counting(quantity, claim, verdict)
         uses_all_parts = quantity.covers(self.table) is not None
         assumed = premises(self.table, {quantity: measure}, uses_all_parts=uses_all_parts)
-        limit = _widest([measure, *tied], claim.side, self.delta)
+        limit = _widest([measure, *clustered_measures], claim.side, self.delta)
         bound = BoundValues(
             value=limit,
             quantity=quantity.words(self.table),
@@ -96,7 +103,7 @@ class Gate:
         subject |= {name: value for name, value in claim if value is not None and name != "metric"}
         answer = ClaimAnswer(
             **subject,
-            **interval(measure, self.delta, *tied),
+            **interval(measure, self.delta, *clustered_measures),
             **(self._plan(quantity, claim) if verdict == "undecided" and not doubt else {}),
             verdict="undecided" if doubt else verdict,
             bound=bound,
@@ -124,7 +131,7 @@ class Gate:
         is_possible = meets(measure.limit(OPPOSITE[side], self.delta), side, target)
         return "undecided" if is_possible else "fails"
 
-    def _search(
+    def _doubt_independence(
         self, quantity: Quantity, claim: Claim, verdict: Verdict
     ) -> tuple[str | None, list[Measure]]:
         """Why the verdict is withheld, if a column as `cluster` would change it.
@@ -134,19 +141,19 @@ class Gate:
         measures = []
         for suspect in self.suspects(quantity.evidence(self.rows)):
             tied = self.rows.clustered(suspect.codes)
-            tied = _for_each_row(tied) if self.request.per == "row" else tied
+            tied = _counted_per_row(tied) if self.request.per == "row" else tied
             # More rows of the same clusters would not decide it, so no number of rows is named.
             if verdict == "undecided" or not self._stands(quantity, claim, verdict, tied):
                 return suspect.sentence, []
             measures.append(quantity.measure(tied))
             with suppress(InvalidInput):
-                is_open = self.request.per is None
-                measures += [quantity.measure(_for_each_row(tied))] if is_open else []
+                if self.request.per is None:
+                    measures.append(quantity.measure(_counted_per_row(tied)))
         return None, measures
 
     def _doubt_counting(self, quantity: Quantity, claim: Claim, verdict: Verdict) -> str | None:
         """Why the verdict is withheld, if it hangs on how much each row counts."""
-        if not self._stands_for_each_row(quantity, claim, verdict, self.rows):
+        if not self._stands_per_row(quantity, claim, verdict, self.rows):
             pooled = _estimate(quantity, self._pooled)
             return (
                 f"The verdict differs if each row counts once, not each {self.table.cluster_column}"
@@ -156,7 +163,7 @@ class Gate:
         if self.weights is None:
             return None
         weighted = _estimate(quantity, self._weighted)
-        if self._stands_near(quantity.measure(self.rows), claim, verdict, weighted):
+        if self._stands_if_shifted(quantity.measure(self.rows), claim, verdict, weighted):
             return None
         return (
             f"The verdict would differ with the weights in column {quoted(self.weights[0])}, and "
@@ -169,38 +176,42 @@ class Gate:
             is_same = self._verdict(quantity.measure(rows), claim) == verdict
         except InvalidInput:
             return False
-        return is_same and self._stands_for_each_row(quantity, claim, verdict, rows)
+        return is_same and self._stands_per_row(quantity, claim, verdict, rows)
 
-    def _stands_for_each_row(
+    def _stands_per_row(
         self, quantity: Quantity, claim: Claim, verdict: Verdict, rows: ScoredRows
     ) -> bool:
         """Whether the verdict for each cluster is that for each row too, unless `per` is given."""
         if rows.clusters is None or self.request.per is not None or claim.k is not None:
             return True
         try:
-            return self._verdict(quantity.measure(_for_each_row(rows)), claim) == verdict
+            return self._verdict(quantity.measure(_counted_per_row(rows)), claim) == verdict
         except InvalidInput:
             # AUC and a judge have no limits for each row.
-            return np.ptp(np.bincount(rows.clusters)) == 0 or self._stands_near(
+            return np.ptp(np.bincount(rows.clusters)) == 0 or self._stands_if_shifted(
                 quantity.measure(rows), claim, verdict, _estimate(quantity, self._pooled)
             )
 
-    def _stands_near(
+    def _stands_if_shifted(
         self, measure: Measure, claim: Claim, verdict: Verdict, estimate: float | None
     ) -> bool:
-        """For a reading that has no limits: whether the verdict survives a move to its estimate."""
+        """Whether the verdict is the same with the measure's interval slid along to `estimate`.
+
+        This is the test for an estimate that has no limits of its own, such as a weighted mean.
+        """
         if estimate is None or measure.estimate is None:
             return False
         return self._verdict(measure, claim, estimate - measure.estimate) == verdict
 
     @cached_property
     def _pooled(self) -> ScoredRows:
+        """The rows with their clusters ignored."""
         return self.rows.clustered(None)
 
     @cached_property
     def _weighted(self) -> ScoredRows:
         assert self.weights is not None
-        weights = self.weights[1]
+        _, weights = self.weights
         copies = np.rint(weights / weights.sum() * max(_WEIGHTED_ROWS, 3 * self.rows.size))
         return self._pooled.take(np.repeat(np.arange(self.rows.size), copies.astype(np.intp)))
 

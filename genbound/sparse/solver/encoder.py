@@ -40,8 +40,10 @@ Codes: TypeAlias = "csr_array[Any, tuple[int, int]]"
 _CHUNK_ENTRIES = 1 << 19
 # A run of fewer products than this is done before another thread has woken.
 _LEAST_WORK = 4_000_000
-# From this many rows, tabling a few atoms pays; from this many atoms, looking for repeats does.
-_MANY_ROWS, _MANY_ATOMS = 5000, 200
+# From this many rows, it pays to precompute the tables of `few_atoms`.
+_MANY_ROWS = 5000
+# From this many atoms, it pays to look for repeated atoms and merge them.
+_MANY_ATOMS = 200
 
 
 @dataclass(eq=False, slots=True)
@@ -92,14 +94,16 @@ class Encoder:
             column_names(dictionary),
         )
         self.atoms, self.l1, self.l2 = self._problem.atoms, self.mode.l1, self.mode.l2
-        self._expected_rows, self._places = expected_rows, None
+        self._expected_rows = expected_rows
+        # If repeated atoms are merged, each original atom's index among the distinct ones.
+        self._merged_index = None
         if l2 and len(self.atoms) >= _MANY_ATOMS and (merged := merge_repeats(self._problem)):
-            self._problem, self._places = merged
+            self._problem, self._merged_index = merged
 
     @cached_property
     def gram(self) -> Floats:
         """D·Dᵀ + l2·I."""
-        if self._places is None:
+        if self._merged_index is None:
             return self._with_gram.gram()
         return BatchSolver(CodingProblem.of(self.atoms, self.mode), shares_gram=True).gram()
 
@@ -135,13 +139,13 @@ class Encoder:
         else:
 
             def solve_chunk(chunk: slice) -> CodeEntries:
-                shown = None if mask is None else mask[chunk]
-                rows = _rows(samples[chunk], shown, normalize, numbers[chunk])
+                chunk_mask = None if mask is None else mask[chunk]
+                rows = _rows(samples[chunk], chunk_mask, normalize, numbers[chunk])
                 return solver.solve(rows, found.part(chunk))
 
             threads = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
             chunks = self._chunks(samples, threads, mask is not None)
-            entries = CodeEntries.join(_spread(solve_chunk, chunks, threads, progress))
+            entries = CodeEntries.join(_map_in_threads(solve_chunk, chunks, threads, progress))
         progress(1.0)
         encoding = self._assemble(entries, found)
         if single:
@@ -169,30 +173,33 @@ class Encoder:
         return BatchSolver(self._problem, shares_gram=False)
 
     def _chunks(self, samples: Any, threads: int, masked: bool) -> list[slice]:
-        """Even runs of rows, as many for each thread, unless they would be very short."""
+        """Split the rows into equal chunks, the same number a thread, unless they would be tiny."""
         atoms, (count, dimension) = len(self._problem.atoms), samples.shape
         ready = (
             isinstance(samples, np.ndarray)
             and samples.dtype == float
             and samples.flags.c_contiguous
         )
-        # Rows that need no copy still take time, between reports of progress.
+        # Rows that need no copy take no memory, but count a little so that progress is reported.
         copied = dimension // 8 if ready else dimension
-        most = max(_CHUNK_ENTRIES // (atoms + copied + 16), 48)
-        fewest = max(_LEAST_WORK // (atoms * (dimension + 300)), 32)
+        max_rows = max(_CHUNK_ENTRIES // (atoms + copied + 16), 48)
+        min_rows = max(_LEAST_WORK // (atoms * (dimension + 300)), 32)
         if masked or not self._gram_pays:
-            most, fewest = max(16 * _CHUNK_ENTRIES // (atoms * (dimension + 16) + 1000), 1), 2
-        chunks = threads * -(-count // (most * threads))
-        length = max(-(-count // chunks), min(most, fewest))
+            max_rows = max(16 * _CHUNK_ENTRIES // (atoms * (dimension + 16) + 1000), 1)
+            min_rows = 2
+        chunks = threads * -(-count // (max_rows * threads))
+        length = max(-(-count // chunks), min(max_rows, min_rows))
         return [slice(start, start + length) for start in range(0, count, length)]
 
     def _assemble(self, entries: CodeEntries, found: RowReports) -> Encoding:
         codes = pack_codes(entries.data, entries.indices, found.counts, len(self._problem.atoms))
-        if self._places is not None:
-            codes.data /= np.bincount(self._places)[codes.indices]
-            codes = codes[:, self._places].sorted_indices()
+        if self._merged_index is not None:
+            # The copies of a merged atom share its coefficient equally.
+            codes.data /= np.bincount(self._merged_index)[codes.indices]
+            codes = codes[:, self._merged_index].sorted_indices()
         gaps = unique = None
         if self.mode.nonzeros is None:
+            # The verdict `UNIQUE` is 0.
             gaps, unique = found.duality_gaps, np.logical_not(found.verdicts)
         return Encoding(codes, entries.optimality, found.violations, gaps, found.objectives, unique)
 
@@ -305,7 +312,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_thread_pool.cache_clear)
 
 
-def _spread(
+def _map_in_threads(
     work: Callable[[slice], CodeEntries], chunks: list[slice], threads: int, progress: Progress
 ) -> list[CodeEntries]:
     """`work` on each chunk, in their order. The caller's thread works too, and reports progress."""
