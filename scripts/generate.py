@@ -75,7 +75,7 @@ def _claims() -> Iterator[str]:
     for claim in (claim for paper in PAPERS for claim in paper.claims):
         yield f"## {claim.name}"
         yield f"{claim.place}: {claim.statement}"
-        yield "\n".join(["```text", *(f"genbound {line}" for line in claim.requests), "```"])
+        yield "\n".join(["```text", *claim.commands.values(), "```"])
 
 
 def generated() -> dict[Path, bytes]:

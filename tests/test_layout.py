@@ -54,7 +54,7 @@ def test_the_gateway_and_every_schema_load_neither_numba_nor_the_solver():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "genbound.sparse.sparse_encode" in loaded
-    assert not {"numba", "genbound.sparse.solver.encoder"} & set(loaded)
+    assert not {"numba", "torch", "genbound.sparse.solver.encoder"} & set(loaded)
 
 
 def calls(path):

@@ -34,7 +34,7 @@ def certify(
     It trusts nothing about how the code was found. The arguments are those of `train_compressed`.
     """
     rows = TrainingRows.read(x, y)
-    repeats = rows.repeats(natural=natural_repeats)
+    repeats = rows.repeats(natural=natural_repeats is True)
     return certificate_of(network, code, rows, repeats, delta, candidates)
 
 

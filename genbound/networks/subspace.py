@@ -46,7 +46,8 @@ def places(tensor: int, size: int, dimensions: int) -> Indices:
     keys = np.frombuffer(stream, "<u8")
     dealt = np.empty(size, np.int64)
     dealt[np.argsort(keys, kind="stable")] = np.arange(size) % dimensions
-    return dealt + dimensions * (keys & 1).astype(np.int64)
+    dealt[keys % 2 == 1] += dimensions
+    return dealt
 
 
 def evaluation_copy(network: torch.nn.Module) -> torch.nn.Module:

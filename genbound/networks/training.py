@@ -23,7 +23,7 @@ _FIRST_STEP = 1.5  # In units of a tensor's typical weight.
 _NOISE = 0.6  # Less than rounding's, since later coordinates make up for earlier ones.
 _PRICE = 2.0  # Of a nat of code, in units of the loss summed over the rows.
 _LOSS_POWER = 0.7
-_SHRINKAGE = 0.05
+_SHRINKAGE, _MAX_RELATIVE_RATE = 0.05, 3.0
 # As shares of the run.
 _WARM_UP, _ROUNDING_STARTS, _ROUNDING_ENDS = 0.25, 0.5, 0.99
 _UPDATES_PER_CHECK = 20
@@ -102,6 +102,10 @@ class _SubspaceWeights:
 
     def __init__(self, network: torch.nn.Module, subspace: int) -> None:
         self.network, self.subspace = evaluation_copy(network), subspace
+        for module in self.network.modules():
+            # On a GPU, recurrent layers have gradients only in training mode.
+            if isinstance(module, torch.nn.RNNBase):
+                module.train().dropout = 0.0
         self.fingerprint = fingerprint(network)
         self.parameters = trainable(self.network)
         self.initial = [each.detach() for each in trainable(network)]
@@ -207,9 +211,13 @@ class _Decorrelation:
         self.moments.lerp_(gradients.T @ gradients / len(gradients), weight)
         # Few gradients say little about so many correlations.
         shrinkage = min(1.0, max(_SHRINKAGE, 0.2 * size / self.seen))
-        scales = self.free * (self.moments.diagonal() + 1e-30).rsqrt()
-        correlations = (1 - shrinkage) * self.moments * scales * scales[:, None]
-        self.inverse = torch.linalg.inv(correlations.fill_diagonal_(1.0))
+        scales = (self.moments.diagonal() + 1e-30).rsqrt()
+        free = self.free * scales
+        correlations = (1 - shrinkage) * self.moments * free * free[:, None]
+        # Adam has scaled the gradients; the result is scaled likewise. Otherwise noise in the flat
+        # directions spills into the steep ones, such as the inputs' mean, and training diverges.
+        relative = (scales / scales.median()).clamp(max=_MAX_RELATIVE_RATE)
+        self.inverse = relative[:, None] * torch.linalg.inv(correlations.fill_diagonal_(1.0))
 
     def apply(self, update: torch.Tensor) -> torch.Tensor:
         return self.free * (self.inverse @ (self.free * update))

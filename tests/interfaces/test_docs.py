@@ -46,6 +46,8 @@ def assert_output_is_real(page, language, printed):
 def test_python_blocks(page, embedded, monkeypatch, capsys):
     monkeypatch.setenv("GENBOUND_URL", embedded.url)
     code = "\n".join(blocks(page, "python"))
+    if page.match("guides/networks.md"):
+        pytest.skip("it needs PyTorch and MNIST; tests/networks runs it on a stand-in")
     # In a process of its own, `asyncio.run` does not meet the browser tests' event loop.
     if "asyncio" in code:
         subprocess.run([sys.executable, "-W", "error", "-c", code], check=True)

@@ -3,14 +3,18 @@
 import copy
 import hashlib
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.stats import binom, norm
+from sklearn.datasets import load_digits
 
 import genbound
 from genbound import networks
 from genbound.networks.coding import Description, encode
+from genbound.papers.reproduce.reproduction import CLAIMS
 from tests.refusals import refused
 
 torch = pytest.importorskip("torch")
@@ -285,3 +289,41 @@ def test_ties_and_nan_count_as_errors():
 def test_bad_input_is_refused_by_name(change, code, field):
     with refused(code, field):
         train(**{"network": nn.Linear(8, 2)} | change)
+
+
+def test_the_guide_runs(tmp_path, monkeypatch, capsys):
+    guide = (Path(__file__).parents[2] / "docs" / "guides" / "networks.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("genbound.networks.compressed._MIN_DEFAULT_UPDATES", 1)
+    np.savez("mnist-train.npz", x=np.random.default_rng(0).random((20, 784)), y=Y[:20])
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)), {})
+    printed = capsys.readouterr()
+    assert "error on new rows is at most" in printed.out
+    assert "40/40" in printed.err
+
+
+def test_a_ceiling_that_says_nothing_does_not_confirm_the_papers_claim(tmp_path, monkeypatch):
+    from genbound.papers.reproduce import network_attack
+
+    monkeypatch.setattr(network_attack, "_NETWORKS", 2)
+    monkeypatch.setattr(network_attack, "_EPOCHS", {"ordinary": 3, "compressed": 20})
+    x, y = load_digits(return_X_y=True)
+    np.savez(file := tmp_path / "digits.npz", x=x, y=y)
+    answers = [network_attack.attack(way, file) for way in ("ordinary", "compressed")]
+    evidence = CLAIMS["cmi-real-network"].judge(*answers)
+    assert evidence.verdict == "fails"
+    assert [each.met for each in evidence.printed[:4]] == [False, True, False, True]
+    assert evidence.plots[0].series[2].y == answers[1].ceiling_curve.y
+
+
+def test_noisy_updates_do_not_spill_into_the_inputs_mean():
+    # A last layer's gradients on uncentred features. A shift along their mean moves every score.
+    from genbound.networks.training import _Decorrelation
+
+    mean = 2 + 8 * torch.rand(100)
+    decorrelation = _Decorrelation(torch.ones(100, dtype=torch.bool))
+    for gradient in torch.randn(1000, 1) * mean + torch.randn(1000, 100):
+        decorrelation.observe(gradient)
+    updates = torch.randn(50, 100)
+    shifts = torch.stack([decorrelation.apply(each) @ mean for each in updates])
+    assert shifts.std() < 0.3 * (updates @ mean).std()

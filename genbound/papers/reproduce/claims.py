@@ -13,7 +13,7 @@ from genbound.results import Plot
 Verdict = Literal["holds", "holds with a correction", "fails", "skipped"]
 
 
-class Check(NamedTuple):
+class Criterion(NamedTuple):
     """A figure from an answer, beside what the claim requires of it."""
 
     what: str
@@ -26,17 +26,18 @@ def _figure(value: float | None, rounding: Direction) -> str:
     return "none" if value is None or math.isnan(value) else quote(value, rounding)
 
 
-def at_most(what: str, value: float | None, limit: float | None) -> Check:
+def at_most(what: str, value: float | None, limit: float | None) -> Criterion:
+    """Requires that a value is at or below its limit. A missing figure fails."""
     met = value is not None and limit is not None and value <= limit
-    return Check(what, _figure(value, "upper"), f"≤ {_figure(limit, 'upper')}", bool(met))
+    return Criterion(what, _figure(value, "upper"), f"≤ {_figure(limit, 'upper')}", bool(met))
 
 
 def at_least(
     what: str, value: float | None, limit: float | None, rounding: Direction = "lower"
-) -> Check:
+) -> Criterion:
     """`rounding` is "upper" for a value that is itself an upper bound."""
     met = value is not None and limit is not None and value >= limit
-    return Check(what, _figure(value, rounding), f"≥ {_figure(limit, 'lower')}", bool(met))
+    return Criterion(what, _figure(value, rounding), f"≥ {_figure(limit, 'lower')}", bool(met))
 
 
 def ratios(values: Iterable[float | None], limits: Iterable[float | None]) -> list[float]:
@@ -44,7 +45,10 @@ def ratios(values: Iterable[float | None], limits: Iterable[float | None]) -> li
     return list(np.array(list(values), float) / np.array(list(limits), float))
 
 
-def stays_below(what: str, values: Iterable[float | None], limits: Iterable[float | None]) -> Check:
+def stays_below(
+    what: str, values: Iterable[float | None], limits: Iterable[float | None]
+) -> Criterion:
+    """Requires that each value is at or below its own limit."""
     return at_most(f"{what}, at its largest", np.max(ratios(values, limits)), 1)
 
 
@@ -54,17 +58,21 @@ def exponent(x: Sequence[float], y: Sequence[float | None]) -> float:
     return round(float(offsets @ np.log(np.array(y, float)) / (offsets @ offsets)), 3) + 0
 
 
-def decays(what: str, sizes: Sequence[float], values: Sequence[float | None], rate: float) -> Check:
+def decays(
+    what: str, sizes: Sequence[float], values: Sequence[float | None], rate: float
+) -> Criterion:
     """At least as fast as n^−rate. The slack is for logarithmic factors and for noise."""
     return at_most(f"{what} goes as n to the power", exponent(sizes, values), round(0.05 - rate, 3))
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """The criteria that a claim met or missed, and the plots that show them."""
+
     # Of the claim as the paper makes it.
-    printed: Sequence[Check]
+    printed: Sequence[Criterion]
     # Of the claim with its correction.
-    corrected: Sequence[Check] = ()
+    corrected: Sequence[Criterion] = ()
     plots: Sequence[Plot] = ()
 
     @property
@@ -77,21 +85,35 @@ class Evidence:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Claim:
+class PaperClaim:
+    """A statement of a paper, the requests that test it, and how their answers are judged."""
+
     name: str
     place: str
     statement: str
-    # Command lines, less the word `genbound`. Those with `--save` make files for the others.
+    # Command lines, less the word `genbound`, or whole ones that start with `python`. Those with
+    # `--save` make files for the others.
     requests: Sequence[str]
     # Given the typed answer of each request.
     judge: Callable[..., Evidence]
     correction: str = ""
+    needs_pytorch: bool = False
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """Each request as a reader would type it."""
+        return {
+            line: line if line.startswith("python ") else f"genbound {line}"
+            for line in self.requests
+        }
 
 
 class Paper(NamedTuple):
+    """A paper and its claims."""
+
     title: str
     authors: str
     link: str
     # Its terms, for a reader who has not read it.
     terms: str
-    claims: Sequence[Claim]
+    claims: Sequence[PaperClaim]

@@ -10,21 +10,30 @@ from pathlib import Path
 from typing import NamedTuple
 
 # Each may hold all of MNIST.
-_MOST_PROCESSES = 4
+_MAX_PROCESSES = 4
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class Output(NamedTuple):
+    """What a command printed, or why it printed nothing."""
+
     json: str = ""
     error: str | None = None
 
 
 def _run(line: str, folder: Path) -> Output:
-    command = [sys.executable, "-m", "genbound_service.cli", *shlex.split(line), "--json"]
+    first, *rest = shlex.split(line)
+    arguments = (
+        rest if first == "python" else ["-m", "genbound_service.cli", first, *rest, "--json"]
+    )
     variables = os.environ | _ONE_THREAD | {"PYTHONIOENCODING": "utf-8"}
     variables.pop("GENBOUND_URL", None)
     ended = subprocess.run(
-        command, cwd=folder, env=variables, capture_output=True, encoding="utf-8"
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=variables,
+        capture_output=True,
+        encoding="utf-8",
     )
     if ended.returncode < 0:
         return Output(error="its process was killed, perhaps for lack of memory")
@@ -36,7 +45,7 @@ def _run(line: str, folder: Path) -> Output:
 
 def run_all(lines: Sequence[str], folder: Path) -> Iterator[tuple[str, Output]]:
     """Each line with its output, as it ends. Lines that save files come before the others."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES))
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_PROCESSES))
     try:
         for saves in (True, False):
             chosen = [line for line in lines if ("--save" in line) == saves]

@@ -8,6 +8,8 @@ import numpy as np
 
 
 class Digits(NamedTuple):
+    """A set of handwritten digits, and how OpenML holds it."""
+
     name: str
     credit: str
     openml_id: int
@@ -26,7 +28,10 @@ FILES = {
 def _download(digits: Digits, path: Path) -> None:
     from sklearn.datasets import fetch_openml
 
-    images, labels = fetch_openml(data_id=digits.openml_id, as_frame=False, return_X_y=True)
+    # The default parser needs pandas, which genbound does not install.
+    images, labels = fetch_openml(
+        data_id=digits.openml_id, as_frame=False, return_X_y=True, parser="liac-arff"
+    )
     images = np.asarray(images[: digits.training_rows], np.float32)
     labels = np.asarray(labels[: digits.training_rows]).astype(np.int64) - digits.first_label
     # Rows are scaled to unit norm, so the background must be 0. That of USPS comes as −1.

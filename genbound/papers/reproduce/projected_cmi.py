@@ -8,11 +8,12 @@ from genbound.bounds.sweeps.table import SweepTable
 from genbound.bounds.theory.inputs import CMI_PAPER
 from genbound.papers.convex_simulation.schema import ConvexSimulationResult
 from genbound.papers.recall_game.schema import RecallGameResult
+from genbound.papers.reproduce import real_network
 from genbound.papers.reproduce.claims import (
-    Check,
-    Claim,
+    Criterion,
     Evidence,
     Paper,
+    PaperClaim,
     at_least,
     at_most,
     decays,
@@ -35,7 +36,7 @@ _LARGE_N = "--over n=1e6:1e12:13:log"
 _ERRORS = 3
 
 
-def _gap_below(result: ConvexSimulationResult, name: str, words: str) -> Check:
+def _gap_below(result: ConvexSimulationResult, name: str, words: str) -> Criterion:
     bounds = [getattr(point, name).value for point in result.points]
     return stays_below(f"true gap ÷ {words}", [p.gap.mean for p in result.points], bounds)
 
@@ -116,7 +117,7 @@ def _dummy(limit: Bound) -> Evidence:
     return Evidence([at_least(what, limit.value, 1 / 3, rounding="upper")])
 
 
-def _private_at(game: RecallGameResult, n: int) -> list[Check]:
+def _private_at(game: RecallGameResult, n: int) -> list[Criterion]:
     compressed = game.trade_off[-1]
     change = abs(game.raw.gap.mean - compressed.gap.mean)
     return [
@@ -136,7 +137,7 @@ def _unbiased(game: RecallGameResult, table: SweepTable) -> Evidence:
     errors = np.array([attack.risk.standard_error for attack in game.trade_off])
     kept = 1 - np.array(table.value) * table.fixed["n"] ** 0.5
 
-    def check(against: str, expected: object) -> Check:
+    def check(against: str, expected: object) -> Criterion:
         what = f"standard errors between the compressed model's risk and {against}"
         return at_most(what, np.max(np.abs(risks - expected) / errors), _ERRORS)
 
@@ -203,7 +204,7 @@ def _theorem_13(result: SubspaceTrainResult) -> Evidence:
 
 
 _CLAIMS = [
-    Claim(
+    PaperClaim(
         name="cmi-theorem-1",
         place="Theorem 1",
         statement="The CMI of a compressed model, plus what compressing changes, bounds the gap, "
@@ -211,14 +212,14 @@ _CLAIMS = [
         requests=[_LINEAR],
         judge=_theorem_1,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-corollary-1",
         place="Corollary 1",
         statement="Theorem 1 also holds one training sample at a time.",
         requests=[_LINEAR],
         judge=_corollary_1,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-2",
         place="Theorem 2",
         statement="On a linear problem in very many dimensions, the classical CMI bound does not "
@@ -226,21 +227,21 @@ _CLAIMS = [
         requests=[_LINEAR],
         judge=_theorem_2,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-3",
         place="Theorem 3",
         statement="On the linear problem, Theorem 1 gives a gap of at most 8/√n.",
         requests=[_LINEAR],
         judge=_root_n,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-proposition-1",
         place="Proposition 1",
         statement="Theorem 1 also gives 8/√n on the strongly convex counter-example.",
         requests=[_CONVEX.format("strongly-convex")],
         judge=_root_n,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-squared-distance",
         place="§4.3",
         statement="Theorem 1 gives a gap of order 1/√n on Livni's counter-example, whose loss is a "
@@ -248,7 +249,7 @@ _CLAIMS = [
         requests=[_CONVEX.format("squared-distance")],
         judge=_root_n,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-4",
         place="Theorem 4",
         statement="From an uncompressed model, an attack recalls much of the training set and "
@@ -259,7 +260,7 @@ _CLAIMS = [
         ],
         judge=_theorem_4,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-5",
         place="Theorem 5",
         statement="If the CMI is small beside n, no attack traces a large share of the training "
@@ -267,7 +268,7 @@ _CLAIMS = [
         requests=["sweep tracing cmi=10 soundness=0.05 --over recalled=10:1e4:13:log", _LARGE_GAME],
         judge=_theorem_5,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-6",
         place="Theorem 6",
         statement="Compressed to 500·ln n dimensions, a model keeps its gap to within 1/n, and no "
@@ -277,7 +278,7 @@ _CLAIMS = [
         requests=[_SMALL_GAME, _LARGE_GAME],
         judge=_theorem_6,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-unbiased",
         place="§5, after Theorem 6",
         statement="On average, the compressed model equals the original.",
@@ -286,7 +287,7 @@ _CLAIMS = [
         requests=[_SHRINKING, "sweep compression n=100 dimension=1e6 --over subspace=10,30,100"],
         judge=_unbiased,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-7",
         place="Theorem 7",
         statement="On generalized linear problems, convex or not, the bound falls as one over "
@@ -297,7 +298,7 @@ _CLAIMS = [
         ],
         judge=_theorem_7,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-dummy",
         place="§C.1, after Lemma 1",
         statement="An attack that ignores the data can recall a few members with a large chance, "
@@ -305,7 +306,7 @@ _CLAIMS = [
         requests=["bound tracing cmi=0 recalled=30 soundness=0.05"],
         judge=_dummy,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-8",
         place="Theorem 8",
         statement="Some fixed projection keeps the gap to within order 1/nʳ, for any r below 1, "
@@ -313,14 +314,14 @@ _CLAIMS = [
         requests=[f"sweep compression guarantee=fixed-gap rate=0.75 dimension=1e15 {_LARGE_N}"],
         judge=_fixed_projection,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-9",
         place="Theorem 9",
         statement="Some fixed projection keeps the loss on new data likewise, for any r below ½.",
         requests=[f"sweep compression guarantee=fixed-risk rate=0.25 dimension=1e15 {_LARGE_N}"],
         judge=_fixed_projection,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-lemma-2",
         place="Lemma 2",
         statement="The compressed model is long: its squared norm grows as the dimension D over "
@@ -331,7 +332,7 @@ _CLAIMS = [
         ],
         judge=_lemma_2,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-remark-1",
         place="Remark 1, Corollary 2",
         statement="The bounds hold even if the learner knows the projection, as one that trains "
@@ -339,7 +340,7 @@ _CLAIMS = [
         requests=[f"{_DIGITS} subspace=32 batch_size=60 step_size=10 noise=0.3"],
         judge=_subspace_training,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-lemma-3",
         place="Lemma 3",
         statement="What one noisy observation reveals about a coin rises from 0 to the coin's "
@@ -347,7 +348,7 @@ _CLAIMS = [
         requests=["sweep mixture-information --over weight=0.1,0.3,0.5 --over separation=0:10:41"],
         judge=_lemma_3,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-10",
         place="Theorem 10",
         statement="Under noisy gradient descent, what the steps reveal adds up to a bound on the "
@@ -358,7 +359,7 @@ _CLAIMS = [
         ],
         judge=_subspace_training,
     ),
-    Claim(
+    PaperClaim(
         name="cmi-theorem-13",
         place="Theorem 13",
         statement="With no noise at all, Theorem 10 exceeds the range of the loss, but its lossy "
@@ -369,6 +370,7 @@ _CLAIMS = [
         ],
         judge=_theorem_13,
     ),
+    real_network.CLAIM,
 ]
 
 PAPER = Paper(

@@ -3,31 +3,35 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
 from genbound.bounds.sweeps.table import SweepTable
 from genbound.operations.catalogue import find_experiment
-from genbound.operations.operation import Progress
 from genbound.papers.reproduce import projected_cmi, sparse_coding
-from genbound.papers.reproduce.claims import Claim, Evidence, Verdict
+from genbound.papers.reproduce.claims import Evidence, PaperClaim, Verdict
 from genbound.papers.reproduce.commands import Output, run_all
 from genbound.papers.reproduce.digits import FILES
+from genbound.papers.reproduce.real_network import AttackedNetwork
 from genbound.reports.display import template
 from genbound.reports.report import picture
 from genbound.results import Bound
 
 PAPERS = (projected_cmi.PAPER, sparse_coding.PAPER)
 CLAIMS = {claim.name: claim for paper in PAPERS for claim in paper.claims}
+_NEEDS_PYTORCH = "It needs PyTorch: run `pip install torch`."
 
 
 @dataclass(frozen=True)
 class Finding:
-    claim: Claim
+    """What running one claim showed."""
+
+    claim: PaperClaim
     evidence: Evidence | None = None
     # By request, what the command says of its answer.
     summaries: Mapping[str, str] = field(default_factory=dict)
@@ -45,7 +49,7 @@ class Finding:
             "name": claim.name,
             "place": claim.place,
             "statement": claim.statement,
-            "requests": [f"genbound {line}" for line in claim.requests],
+            "requests": list(claim.commands.values()),
             "verdict": self.verdict,
             "reason": self.reason,
             "checks": [check._asdict() for check in evidence.printed],
@@ -54,39 +58,52 @@ class Finding:
         }
 
 
-def files_of(claims: Sequence[Claim]) -> list[str]:
+def files_of(claims: Sequence[PaperClaim]) -> list[str]:
+    """The files of digits that these claims read."""
     lines = " ".join(line for claim in claims for line in claim.requests)
-    return [file for file in FILES if f"@{file}" in lines]
+    return [file for file in FILES if file in lines]
 
 
 def _typed(line: str, output: Output) -> Any:
     (verb, name, *_), answer = line.split(), json.loads(output.json)
+    if verb == "python":
+        return AttackedNetwork.model_validate(answer)
     if verb == "run":
         return find_experiment(name).result.model_validate(answer["result"])
     return (SweepTable if verb == "sweep" else Bound).model_validate(answer)
 
 
-def _judge(claim: Claim, outputs: Mapping[str, Output]) -> Finding:
+def _judge(claim: PaperClaim, outputs: Mapping[str, Output]) -> Finding:
     for line in claim.requests:
         if error := outputs[line].error:
-            return Finding(claim, reason=f"`{line.split()[1]}` was refused: {error}", refused=True)
+            name = next(word for word in line.split()[1:] if word != "-m")
+            return Finding(claim, reason=f"`{name}` was refused: {error}", refused=True)
     answers = {line: _typed(line, outputs[line]) for line in claim.requests}
     summaries = {line: getattr(answer, "summary", "") for line, answer in answers.items()}
     return Finding(claim, claim.judge(*answers.values()), summaries)
 
 
 def reproduce(
-    claims: Sequence[Claim], folder: Path, absent: Mapping[str, str], progress: Progress
+    claims: Sequence[PaperClaim],
+    folder: Path,
+    absent: Mapping[str, str],
+    progress: Callable[[str], None],
 ) -> list[Finding]:
-    """`folder` holds the data. `absent` gives the reason for each file that it lacks."""
+    """Runs and judges the claims, and gives `progress` a line of text as each request ends.
+
+    `folder` holds the data. `absent` gives the reason for each file that it lacks.
+    """
     reasons = {c.name: absent[file] for c in claims for file in files_of([c]) if file in absent}
+    if find_spec("torch") is None:
+        reasons |= {claim.name: _NEEDS_PYTORCH for claim in claims if claim.needs_pytorch}
     runnable = [claim for claim in claims if claim.name not in reasons]
     # The slowest requests are declared last, and must not be left until then.
-    lines = list(dict.fromkeys(line for claim in runnable for line in claim.requests))[::-1]
+    names = {line: claim.name for claim in runnable for line in claim.requests}
+    progress(f"Requests to run: {len(names)}")
     outputs = {}
-    for line, output in run_all(lines, folder):
+    for line, output in run_all(list(names)[::-1], folder):
         outputs[line] = output
-        progress(len(outputs) / len(lines))
+        progress(f"Finished {len(outputs)} of {len(names)}, for {names[line]}")
     return [
         Finding(claim, reason=reasons[claim.name])
         if claim.name in reasons
@@ -96,6 +113,7 @@ def reproduce(
 
 
 def summary(findings: Sequence[Finding]) -> str:
+    """How many claims got each verdict."""
     counts = Counter(finding.verdict for finding in findings)
     tally = ". ".join(f"{each.capitalize()}: {counts[each]}" for each in get_args(Verdict))
     left_out = len(CLAIMS) - len(findings)
@@ -103,6 +121,7 @@ def summary(findings: Sequence[Finding]) -> str:
 
 
 def html(findings: Sequence[Finding], folder: Path) -> str:
+    """The report, as one self-contained page."""
     by_name = {finding.claim.name: finding for finding in findings}
     papers = [(p, [by_name[c.name] for c in p.claims if c.name in by_name]) for p in PAPERS]
     origin = {

@@ -8,10 +8,10 @@ from genbound.bounds.sweeps.table import SweepTable
 from genbound.bounds.theory.inputs import SPARSE_PAPER
 from genbound.papers.margin_study import Cell, MarginStudyResult
 from genbound.papers.reproduce.claims import (
-    Check,
-    Claim,
+    Criterion,
     Evidence,
     Paper,
+    PaperClaim,
     at_least,
     at_most,
     decays,
@@ -46,7 +46,7 @@ def _changed_dictionary(l1: float, folder: str, l2: float = 0) -> list[str]:
 
 
 def _equation_1(printed: SparseEncodeResult, halved: SparseEncodeResult) -> Evidence:
-    def check(result: SparseEncodeResult) -> Check:
+    def check(result: SparseEncodeResult) -> Criterion:
         correlation = 1 - result.codes.dense().item()
         what = "distance from λ of the used atom's correlation with the residual"
         return at_most(what, abs(correlation - _L1), 1e-9)
@@ -58,7 +58,7 @@ def _equation_2(table: SweepTable) -> Evidence:
     return Evidence([decays("the bound", table.grid["n"], table.value, 0.5)])
 
 
-def _moves_as_promised(result: Any, radius: str, movement: str | None) -> list[Check]:
+def _moves_as_promised(result: Any, radius: str, movement: str | None) -> list[Criterion]:
     """A theorem's movement is given at its radius, and is in proportion below it."""
     change, radii = result.change, getattr(result, radius).dense()
     covered = radii >= change.distance
@@ -161,9 +161,9 @@ def _margins(*studies: MarginStudyResult) -> Evidence:
     )
 
 
-def _margin_study(figure: int, digits: str) -> Claim:
+def _margin_study(figure: int, digits: str) -> PaperClaim:
     study = f"run margin-study --local train=@{digits.lower()}-train.npz"
-    return Claim(
+    return PaperClaim(
         name=f"sparse-figure-{figure}",
         place=f"§6, Figure {figure}",
         statement=f"Trained on {digits} to tell 4 from the other digits, a dictionary has a "
@@ -176,7 +176,7 @@ def _margin_study(figure: int, digits: str) -> Claim:
 
 
 _CLAIMS = [
-    Claim(
+    PaperClaim(
         name="sparse-equation-1",
         place="Eq. 1",
         statement="A code minimises ‖x − Dz‖² + λ‖z‖₁, and an atom that it uses has correlation λ "
@@ -186,14 +186,14 @@ _CLAIMS = [
         requests=[_ONE_ATOM.format(_L1 / 2), _ONE_ATOM.format(_L1)],
         judge=_equation_1,
     ),
-    Claim(
+    PaperClaim(
         name="sparse-equation-2",
         place="Eq. 2",
         statement="The gap of the coding objective itself falls about as 1/√n, in any dimension.",
         requests=[f"sweep reconstruction atoms=50 l1=0.1 {_LARGE_N}"],
         judge=_equation_2,
     ),
-    Claim(
+    PaperClaim(
         name="sparse-theorem-1",
         place="Theorem 1",
         statement="If the dictionary changes by less than margin²·λ/43, a code stays sparse, and "
@@ -201,7 +201,7 @@ _CLAIMS = [
         requests=_changed_dictionary(0.10000001, "near"),
         judge=_theorem_1,
     ),
-    Claim(
+    PaperClaim(
         name="sparse-theorem-2",
         place="Theorem 2",
         statement="If no atom is close to entering or leaving a code, it keeps exactly its atoms, "
@@ -212,7 +212,7 @@ _CLAIMS = [
         ],
         judge=_theorem_2,
     ),
-    Claim(
+    PaperClaim(
         name="sparse-theorem-3",
         place="Theorem 3, Appendix D",
         statement="With d features and k atoms, a predictor on the codes has a gap of about "
@@ -222,7 +222,7 @@ _CLAIMS = [
         requests=[f"sweep overcomplete dimension=20 {_LEARNING} {_LARGE_N}"],
         judge=_learning_bound,
     ),
-    Claim(
+    PaperClaim(
         name="sparse-theorem-4",
         place="Theorem 4, §5.2",
         statement="Given a second, unlabeled sample, the gap is about √(k²s/n) in any dimension, "
@@ -232,7 +232,7 @@ _CLAIMS = [
         requests=[f"sweep dimension-free incoherence_2s=0.25 {_LEARNING} {_LARGE_N}"],
         judge=_learning_bound,
     ),
-    Claim(
+    PaperClaim(
         name="sparse-incoherence",
         place="§2.2, on conditions",
         statement="A learned dictionary's incoherence stays away from zero. It is tried on USPS "
@@ -240,7 +240,7 @@ _CLAIMS = [
         requests=["run sparse-train --local train=@usps-train.npz positive_label=4 atoms=50"],
         judge=_incoherence,
     ),
-    Claim(
+    PaperClaim(
         name="sparse-elastic-net",
         place="§2.2, on the elastic net",
         statement="With a penalty on the code's squared norm as well, guarantees need no "
@@ -250,7 +250,7 @@ _CLAIMS = [
     ),
     _margin_study(4, "USPS"),
     _margin_study(5, "MNIST"),
-    Claim(
+    PaperClaim(
         name="sparse-conjecture",
         place="§7, the conjecture",
         statement="The change that a code withstands should be linear in its margin, not "

@@ -1,5 +1,6 @@
 """`genbound reproduce`."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -9,11 +10,11 @@ import click
 from genbound_service.cli import options, output
 
 if TYPE_CHECKING:
-    from genbound.papers.reproduce.claims import Claim
+    from genbound.papers.reproduce.claims import PaperClaim
     from genbound.papers.reproduce.reproduction import Finding
 
 
-def _chosen(only: tuple[str, ...]) -> list["Claim"]:
+def _chosen(only: tuple[str, ...]) -> list["PaperClaim"]:
     from genbound.papers.reproduce.reproduction import CLAIMS
 
     names: set[str] = set()
@@ -79,15 +80,14 @@ def reproduce(
 ) -> None:
     """Run the claims of both papers, and write a report of which hold. Needs no service.
 
-    It takes a few minutes. Claims that need USPS or MNIST are skipped if those cannot be had.
-    Exits with 0 whatever the verdicts, and with 1 if a request was refused.
+    It takes a few minutes. A claim is skipped if it needs USPS, MNIST or PyTorch and that is
+    missing. Exits with 0 whatever the verdicts, and with 1 if a request was refused.
 
     \b
     genbound reproduce
     genbound reproduce --only cmi-theorem-6 --no-download -o theorem-6.html
     """
     from genbound.papers.reproduce import digits, reproduction
-    from genbound_service.cli.local import progress_bar
 
     claims = _chosen(only)
     files = reproduction.files_of(claims)
@@ -107,8 +107,7 @@ def reproduce(
             elif save:
                 save.mkdir(parents=True, exist_ok=True)
                 output.save(save / file, (folder / file).read_bytes(), force)
-        with progress_bar() as progress:
-            findings = reproduction.reproduce(claims, folder, absent, progress)
+        findings = reproduction.reproduce(claims, folder, absent, partial(click.echo, err=True))
         _show(findings, as_json)
         output.save(report, reproduction.html(findings, folder).encode(), force)
     if refused := [each.claim.name for each in findings if each.refused]:
