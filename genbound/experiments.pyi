@@ -394,13 +394,13 @@ def convex_simulation(
     """
 
 def dictionary_analyze(
+    samples: Data,
     *,
     l1: Data = None,
     l2: float = 0.0,
     positive: bool = False,
     nonzeros: int | None = None,
     max_error: float | None = None,
-    samples: Data,
     dictionary: Data = None,
     mask: Data = None,
     normalize: bool = False,
@@ -447,13 +447,13 @@ class _LoadedDictionaryLearnResult(DictionaryLearnResult):
     model: Data
 
 def dictionary_learn(
+    samples: Data,
     *,
     l1: Data = None,
     l2: float = 0.0,
     positive: bool = False,
     nonzeros: int | None = None,
     max_error: float | None = None,
-    samples: Data,
     atoms: int,
     positive_atoms: bool = False,
     mask: Data = None,
@@ -672,6 +672,7 @@ def expand_model(
     """
 
 def margin_study(
+    train: Data,
     *,
     normalize: bool = True,
     epochs: int | None = None,
@@ -679,7 +680,6 @@ def margin_study(
     step_size: float = 0.1,
     reconstruction: float = 0.0,
     seed: int = 0,
-    train: Data,
     positive_label: int | str = 4,
     atoms: Sequence[int] = ...,
     l1: Sequence[float] = ...,
@@ -970,13 +970,13 @@ class _LoadedSelfCertifyResult(SelfCertifyResult):
     model: Data
 
 def self_certify(
+    train: Data,
     *,
     noisy_labels: bool = False,
     max_kept: int | None = None,
     natural_repeats: bool = False,
     delta: float = 0.05,
     candidates: int = 1,
-    train: Data,
     learner: Literal['kernel', 'sparse'] = 'kernel',
     positive_label: int | str | None = None,
     image_shape: Sequence[int] | None = None,
@@ -1023,9 +1023,9 @@ def self_certify(
     """
 
 def sgld_audit(
+    pairs: Data,
     *,
     n: int,
-    pairs: Data,
     gradient_differences: Data,
     run: Data = None,
     step_size: Data = None,
@@ -1095,13 +1095,13 @@ class _LoadedSparseEncodeResult(SparseEncodeResult):
     unique: Data
 
 def sparse_encode(
+    samples: Data,
     *,
     l1: Data = None,
     l2: float = 0.0,
     positive: bool = False,
     nonzeros: int | None = None,
     max_error: float | None = None,
-    samples: Data,
     dictionary: Data = None,
     mask: Data = None,
     normalize: bool = False,
@@ -1157,13 +1157,13 @@ class _LoadedSparseStabilityResult(SparseStabilityResult):
     prediction_radius: Data
 
 def sparse_stability(
+    samples: Data,
     *,
     l1: Data = None,
     l2: float = 0.0,
     positive: bool = False,
     nonzeros: int | None = None,
     max_error: float | None = None,
-    samples: Data,
     dictionary: Data = None,
     mask: Data = None,
     normalize: bool = False,
@@ -1240,6 +1240,7 @@ class _LoadedSparseTrainResult(SparseTrainResult):
     test_rows: Data
 
 def sparse_train(
+    train: Data,
     *,
     normalize: bool = True,
     epochs: int | None = None,
@@ -1252,7 +1253,6 @@ def sparse_train(
     l2: float = 0.0,
     positive: bool = False,
     intercept: bool | None = None,
-    train: Data,
     test: Data = None,
     unlabeled: Data = None,
     task: Literal['binary', 'multiclass', 'regression'] | None = None,

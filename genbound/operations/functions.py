@@ -45,21 +45,24 @@ def function_of(experiment: str) -> Callable[..., Any]:
 
 
 def _signature(operation: Experiment[Any, Any]) -> inspect.Signature:
-    """Every field is a keyword. The first may also be given by position, if it is data."""
+    """Every field is a keyword. The first required data comes first, and may be positional."""
     schema, parameters = operation.request.model_json_schema(), list[inspect.Parameter]()
+    has_positional = False
     for name, field in schema["properties"].items():
         annotation = " | ".join(dict.fromkeys(_python_types(field, schema.get("$defs", {}))))
-        is_first_data = not parameters and annotation == "Data"
         is_required = name in schema.get("required", ())
-        parameters.append(
+        is_first_data = is_required and annotation == "Data" and not has_positional
+        has_positional |= is_first_data
+        parameters.insert(
+            0 if is_first_data else len(parameters),
             inspect.Parameter(
                 name,
                 inspect.Parameter.POSITIONAL_OR_KEYWORD
-                if is_first_data and is_required
+                if is_first_data
                 else inspect.Parameter.KEYWORD_ONLY,
                 default=inspect.Parameter.empty if is_required else field.get("default"),
                 annotation=annotation,
-            )
+            ),
         )
     progress = inspect.Parameter(
         "progress", inspect.Parameter.KEYWORD_ONLY, default=no_progress, annotation="Progress"

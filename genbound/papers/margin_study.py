@@ -223,6 +223,7 @@ def merge(request: MarginStudyRequest, parts: Sequence[Part]) -> MarginStudyResu
 
 operation = Experiment(
     name="margin-study",
+    version=2,
     title="The margin study",
     statement="Trains a predictive dictionary for each size and λ, and measures its s-margin on "
     "the training samples, to test the claim that the margin is non-trivial soon past the "

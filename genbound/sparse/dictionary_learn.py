@@ -188,7 +188,7 @@ def _summary(
 
 operation = Experiment(
     name="dictionary-learn",
-    version=2,
+    version=3,
     title="Learn atoms from samples",
     topic="signals",
     rank=20,

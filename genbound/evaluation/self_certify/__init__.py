@@ -10,6 +10,7 @@ from genbound.operations.operation import Experiment, lazy
 
 operation = Experiment(
     name="self-certify",
+    version=2,
     title="Train a classifier, and certify it without a test set",
     topic="quality",
     rank=50,
