@@ -63,13 +63,6 @@ def test_shell_blocks(page, embedded, tmp_path):
     assert_output_is_real(page, "sh", printed)
 
 
-def test_the_readme_shows_a_real_verdict(embedded, tmp_path):
-    readme = ROOT / "README.md"
-    printed = shell(blocks(readme, "sh")[0], embedded, tmp_path)
-    shown = re.search(r"^> (.*?)…", readme.read_text(), re.DOTALL | re.MULTILINE)[1]
-    assert " ".join(shown.replace(">", "").split()) in " ".join(printed.split())
-
-
 @pytest.mark.slow
 @pytest.mark.skipif(Path(sys.prefix) != ROOT / ".venv", reason="it would install; use scripts/test")
 def test_the_readmes_command_starts_the_service(cluster):
