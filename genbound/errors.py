@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 from pydantic import BaseModel, Field
 
@@ -129,6 +129,9 @@ def as_invalid_input(field: str, code: FaultCode = "wrong_type") -> Iterator[Non
     try:
         yield
     except ValueError as error:
+        if isinstance(error, InvalidInput) and not error.field:
+            fault = error.faults[0]
+            raise InvalidInput(field, fault.message, code=cast(FaultCode, fault.code)) from None
         raise InvalidInput(field, str(error), code=code) from None
 
 
@@ -140,7 +143,7 @@ _PYDANTIC_CODES: dict[tuple[str, ...], FaultCode] = {
     ("too_short",): "too_few",
     ("too_long",): "too_many",
     ("literal_error", "enum", "union_tag_invalid"): "unknown_name",
-    ("_type", "_parsing", "int_from_float"): "wrong_type",
+    ("_type", "_parsing", "int_from_float", "value_error"): "wrong_type",
 }
 
 

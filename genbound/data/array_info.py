@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from genbound.errors import InvalidInput
 from genbound.fields import Model
 
 if TYPE_CHECKING:
@@ -80,11 +81,13 @@ def is_sparse(values: Any) -> bool:
 
 
 def refuse_masked(values: Any) -> None:
-    """Raise ValueError for a masked entry, at any depth of lists: numpy would unmask it."""
+    """Refuse a masked entry, at any depth of lists: numpy would unmask it."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(
+        raise InvalidInput(
+            "",
             "has masked entries, whose hidden values would count; fill them, or leave them out "
-            "of every array"
+            "of every array",
+            code="missing_values",
         )
     level = [values] if _is_nesting(values) else []
     for _ in range(MOST_AXES + 1):

@@ -14,6 +14,7 @@ from genbound.operations.catalogue import find_experiment
 from tests import jobs
 from tests.cluster import free_port, until
 from tests.pages import Page
+from tests.refusals import refused
 from tests.sparse.solver.optimality import random_problem
 
 
@@ -81,9 +82,8 @@ def test_files_and_data_sets(client, tmp_path):
 
 
 def test_errors_carry_the_services_message(client):
-    with pytest.raises(InvalidInput, match=r"cmi: .*finite") as raised:
+    with refused("out_of_range", "cmi", "finite"):
         client.bound("cmi", n=10, cmi=float("nan"))
-    assert raised.value.faults[0].field == "cmi"
     with pytest.raises(NumericalError, match="row 0"):
         client.run("sparse-encode", samples=[[0.3, 1]], dictionary=[[1, 0], [1, 1e-11]], l1=1e-30)
     with pytest.raises(NotFound):

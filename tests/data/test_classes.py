@@ -3,7 +3,7 @@ import pytest
 
 from genbound.data.array_info import describe
 from genbound.data.classes import class_counts, class_indices, find_classes
-from genbound.errors import InvalidInput
+from tests.refusals import refused
 
 
 @pytest.mark.parametrize("labels", [[10, 9, 10], [10.0, 9.0, 10.0], ["10", "9", "10"]])
@@ -20,7 +20,7 @@ def test_text_names_the_number_that_it_spells_but_only_an_equal_text():
 
 def test_a_fraction_is_not_rounded_into_a_class():
     assert class_indices(np.array([1.5, 1.0]), [1, 2]).tolist() == [-1, 0]
-    with pytest.raises(InvalidInput, match="y: must name classes"):
+    with refused("wrong_type", "y"):
         class_counts(describe(np.array([1.5, 1.0])), "y")
 
 

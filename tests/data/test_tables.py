@@ -76,7 +76,7 @@ def test_any_table_gives_its_columns_by_name(make):
     classes, codes = table.take("KIND", Labels, "label").categories()
     assert (classes.tolist(), codes.tolist()) == (["cat", "dog"], [1, 0, 1])
     assert values(table.take(["b", "a"], Matrix, "features")) == [[1, 0.5], [0, 1.5], [1, 2.5]]
-    with pytest.raises(InvalidInput, match=r"'gap' has a missing .* row 2.*'kind' holds text"):
+    with refused("missing_values", "loss", "'gap'", "row 2", "'kind'"):
         table.take_all({"loss": ("gap", Vector), "score": ("kind", Vector)})
 
 
@@ -165,17 +165,17 @@ def test_rows_are_not_matched_by_the_very_values_that_are_compared():
 
 
 @pytest.mark.parametrize(
-    ("ids", "message"),
+    ("ids", "code", "facts"),
     [
-        ([5, 7, 4], "2 of the ids .* only one of the two tables"),
-        ([5, 7], "1 of the ids"),
-        ([5, 7, 3, 1], "1 of the ids"),
-        ([5, 7, 3, 3], "the id '3' is repeated"),
-        ([5, 7, None], "missing value"),
+        ([5, 7, 4], "mismatch", ["2 of"]),
+        ([5, 7], "mismatch", ["1 of"]),
+        ([5, 7, 3, 1], "mismatch", ["1 of"]),
+        ([5, 7, 3, 3], "repeated", ["'3'"]),
+        ([5, 7, None], "missing_values", []),
     ],
 )
-def test_unmatched_or_repeated_ids_are_refused(ids, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_unmatched_or_repeated_ids_are_refused(ids, code, facts):
+    with refused(code, "table.on", *facts):
         prepared(table={"dataset": FRAME, "join": pa.table({"id": ids}), "on": "id"})
 
 
@@ -328,9 +328,9 @@ def test_an_estimator_matches_columns_by_name_and_refuses_masks(make):
     assert encoder.transform(make({"id": ["x"], "b": [4.0], "a": [3.0]}))[0] == pytest.approx(
         [2, 3]
     )
-    with pytest.raises(InvalidInput, match="lacks the columns 'b'"):
+    with refused("mismatch", "X", "'b'"):
         encoder.transform(make({"a": [3.0], "c": [4.0]}))
-    with pytest.raises(InvalidInput, match="masked"):
+    with refused("missing_values", "X"):
         encoder.fit([MASKED])
 
 
@@ -340,5 +340,5 @@ def test_encode_matches_columns_by_name_and_refuses_masks_within_lists():
 
     atoms, samples = pd.DataFrame(np.eye(2), columns=["a", "b"]), pd.DataFrame({"b": [4], "a": [3]})
     assert encode(samples, atoms, 1).codes.toarray()[0] == pytest.approx([2, 3])
-    with pytest.raises(InvalidInput, match="masked"):
+    with refused("missing_values", "samples"):
         encode([MASKED], atoms, 1)

@@ -269,7 +269,7 @@ REFUSED = [
     (CLEAN, {"skip_rows": 9}, "out_of_range", "skip_rows"),
     (CLEAN, {"skip_footer": 9}, "out_of_range", "skip_footer"),
     (CLEAN, {"encoding": "utf-16"}, "conflict", "encoding"),
-    (CLEAN, {"encoding": "zlib"}, "invalid", "encoding"),
+    (CLEAN, {"encoding": "zlib"}, "wrong_type", "encoding"),
     ("1,2\n3,4\n5,6,7\n8,9,1\n2,3,4\n", {}, *UNREADABLE, "row 1"),
     (with_first_column("", [3, 9, 4, 7, 1, 2]), {}, *UNREADABLE, "4 columns", "row 2 has 5"),
     (with_first_column(",", range(6)), {"label": 3}, "ambiguous", "label", "a row index"),

@@ -12,12 +12,13 @@ from click.testing import CliRunner
 from scipy.io import savemat
 
 import genbound
-from genbound import Client, InvalidInput
+from genbound import Client
 from genbound.operations.catalogue import find_experiment
 from genbound_service.cli import main
 from genbound_workers import intake
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store
+from tests.refusals import refused
 
 pytestmark = pytest.mark.slow
 
@@ -71,9 +72,9 @@ def test_one_upload_of_a_dump_gives_the_certificate(client, embedded):
     )
     assert client.run("certify", predictions=guesses, labels=labels).certificate.value == TEN_ERRORS
     assert client.run("certify", losses=losses).certificate.value == TEN_ERRORS
-    with pytest.raises(InvalidInput, match=r"could mean several.*'prediction'"):
+    with refused("ambiguous", "predictions", "'prediction'"):
         client.run("certify", predictions=info, labels=info)
-    with pytest.raises(InvalidInput, match="two roles"):
+    with refused("same_data", "labels"):
         client.run("certify", predictions=labels, labels={"dataset": info.id, "array": "y"})
 
 
@@ -95,15 +96,15 @@ def test_equal_values_under_other_names_or_types_are_other_uploads(client):
 def test_the_client_tells_one_object_from_two_equal_ones(client):
     for size in (100, 5000):
         labels = np.arange(size) % 3
-        with pytest.raises(InvalidInput, match="two roles"):
+        with refused("same_data", "labels"):
             client.run("certify", predictions=labels, labels=labels)
         perfect = client.run("certify", predictions=labels.copy(), labels=labels).certificate
         assert perfect.value == pytest.approx(1 - 0.05 ** (1 / size), rel=1e-3)
     column = DUMP[["label"]]
-    with pytest.raises(InvalidInput, match="two roles"):
+    with refused("same_data", "labels"):
         client.run("certify", predictions=column, labels=column)
     assert client.run("certify", predictions=column.copy(), labels=column).certificate.value < 0.03
-    with pytest.raises(InvalidInput, match="masked"):
+    with refused("missing_values", "losses"):
         client.run("certify", losses=[np.ma.array([0.0], mask=True)])
 
 
@@ -170,7 +171,7 @@ def test_a_model_matches_columns_by_name_and_says_what_it_dropped(client):
         {"dataset": client.upload("train.csv").id, "label": "kind"},
         client.upload("test.xlsx"),
     )
-    with pytest.raises(InvalidInput, match="'b' has 7 missing values, first in row 2"):
+    with refused("missing_values", "train", "'b'", 7, "row 2"):
         client.run("sparse-train", train=data, atoms=6)
     trained = client.run(
         "sparse-train", train=data, test=held_out, missing="drop", atoms=6, epochs=20
@@ -218,11 +219,11 @@ def test_the_library_and_the_client_take_a_path_and_name_the_usual_slips(client,
     found = run("certify", losses={"dataset": file, "column": "loss"})
     assert found.certificate.value == TEN_ERRORS
     assert run("evaluate", table=file, label="label", prediction="prediction").n == 100
-    with pytest.raises(InvalidInput, match="as a Path in Python"):
+    with refused("wrong_type", "table", "Path"):
         run("evaluate", table="dump.csv", label="label", prediction="prediction")
-    with pytest.raises(InvalidInput, match="model: is a whole result"):
+    with refused("wrong_type", "model", "`.model`"):
         run("predict", model=found, samples=[[1.0]])
-    with pytest.raises(InvalidInput, match="arrays by name"):
+    with refused("wrong_type", "train"):
         run("self-certify", train=(np.eye(4), np.arange(4)))
 
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from genbound.errors import InvalidInput, NumericalError
+from genbound.errors import NumericalError
 from genbound.prediction.predict import PredictRequest, plan
 from tests import running
+from tests.refusals import refused
 
 # With these atoms a code is the sample, moved 0.1 towards zero.
 CODER = {"dictionary": np.eye(2), "l1": [0.1]}
@@ -65,17 +66,17 @@ def test_shards_give_the_answer_of_one_piece(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("model", "fields", "message"),
+    ("model", "fields", "refusal"),
     [
-        (CODER, {}, "model: has no predictor"),
-        (BINARY, {"samples": [[1.0]]}, "samples: its rows have 1 columns"),
-        (BINARY, {"labels": ["wide"]}, "labels: has 1 labels for 3 samples"),
-        (BINARY, {"labels": [0, 1, 0]}, "labels: the classes are text"),
-        (REGRESSION, {"labels": ["a", "b", "c"]}, "labels: holds text"),
+        (CODER, {}, ("required", "model")),
+        (BINARY, {"samples": [[1.0]]}, ("wrong_shape", "samples")),
+        (BINARY, {"labels": ["wide"]}, ("wrong_shape", "labels")),
+        (BINARY, {"labels": [0, 1, 0]}, ("mismatch", "labels")),
+        (REGRESSION, {"labels": ["a", "b", "c"]}, ("wrong_type", "labels")),
     ],
 )
-def test_a_request_that_does_not_add_up_is_refused(model, fields, message):
-    with pytest.raises(InvalidInput, match=message):
+def test_a_request_that_does_not_add_up_is_refused(model, fields, refusal):
+    with refused(*refusal):
         predict(model, **fields)
 
 

@@ -9,13 +9,14 @@ from scipy.special import logsumexp
 from scipy.stats import chi2, kstest
 
 import genbound
-from genbound.errors import InvalidInput, NumericalError
+from genbound.errors import NumericalError
 from genbound.operations.operation import no_progress
 from genbound.papers import subspace_train
 from genbound.papers.subspace_train.features import draw_stiefel
 from genbound.papers.subspace_train.schema import SubspaceTrainRequest
 from genbound.papers.subspace_train.trial import Ledger
 from tests.papers.subspace_train.reference import Reference, blobs, first_trial, train
+from tests.refusals import refused
 
 MODELS = [("logistic", 2), ("softmax", 3), ("mlp", 3)]
 SMALL = {"data": blobs(40, 4, 2), "step_size": 1.0, "noise": 0.3, "epochs": 2, "trials": 2}
@@ -184,26 +185,25 @@ def test_the_subspace_is_uniform():
 
 
 @pytest.mark.parametrize(
-    ("change", "field", "cure"),
+    ("change", "field", "code"),
     [
-        ({"n": 21}, "n", "at most 20"),
-        ({"subspace": 5}, "subspace", "4 parameters"),
-        ({"labels": [0, 7]}, "labels", "no class 7"),
-        ({"labels": [0, 0]}, "labels", "twice"),
-        ({"step_size": [1.0]}, "step_size", "one an epoch"),
-        ({"noise": [1.0, 1.0], "noise_schedule": "langevin"}, "noise_schedule", "already a list"),
-        ({"weight_decay": 3.0}, "weight_decay", "at most 2"),
-        ({"data": blobs(30, 2, 3), "model": "logistic"}, "model", "softmax"),
-        ({"data": blobs(30, 2, 1)}, "data.y", "one class"),
-        ({"data": {"x": [[1], [2]], "y": [0.5, 1]}}, "data.y", "whole numbers"),
-        ({"data": {"x": [[1], [2]], "y": [0, 1, 1]}}, "data.y", "one label a row"),
-        ({"data": {"x": [[1e9], [2]], "y": [0, 1]}, "normalize": False}, "data.x", "rescale"),
+        ({"n": 21}, "n", "out_of_range"),
+        ({"subspace": 5}, "subspace", "out_of_range"),
+        ({"labels": [0, 7]}, "labels", "unknown_name"),
+        ({"labels": [0, 0]}, "labels", "repeated"),
+        ({"step_size": [1.0]}, "step_size", "wrong_shape"),
+        ({"noise": [1.0, 1.0], "noise_schedule": "langevin"}, "noise_schedule", "conflict"),
+        ({"weight_decay": 3.0}, "weight_decay", "out_of_range"),
+        ({"data": blobs(30, 2, 3), "model": "logistic"}, "model", "conflict"),
+        ({"data": blobs(30, 2, 1)}, "data.y", "too_few"),
+        ({"data": {"x": [[1], [2]], "y": [0.5, 1]}}, "data.y", "wrong_type"),
+        ({"data": {"x": [[1], [2]], "y": [0, 1, 1]}}, "data.y", "wrong_shape"),
+        ({"data": {"x": [[1e9], [2]], "y": [0, 1]}, "normalize": False}, "data.x", "out_of_range"),
     ],
 )
-def test_a_bad_request_names_the_field_and_the_cure(change, field, cure):
-    with pytest.raises(InvalidInput, match=cure) as caught:
+def test_a_bad_request_names_the_field_and_the_fault(change, field, code):
+    with refused(code, field):
         train(**SMALL | change)
-    assert caught.value.faults[0].field == field
 
 
 def test_divergence_is_an_error_and_never_a_number():

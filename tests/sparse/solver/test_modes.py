@@ -8,7 +8,6 @@ from scipy.optimize import linprog, minimize, nnls
 from scipy.sparse import csr_array
 
 import genbound
-from genbound.errors import InvalidInput
 from genbound.sparse import Encoder, encode
 from tests.refusals import refused
 from tests.sparse.cases import KINDS, make_dictionary
@@ -328,9 +327,8 @@ def test_the_hidden_entries_of_a_masked_array_are_not_read_as_data():
     fields = {"samples": np.ma.array([[1, 1]], mask=[[1, 0]]), "dictionary": np.eye(2), "l1": 0.1}
     with refused("missing_values", "samples", "`mask`"):
         encode(**fields)
-    with pytest.raises(InvalidInput, match="mask") as caught:
+    with refused("missing_values", "samples"):
         genbound.run("sparse-encode", **fields)
-    assert caught.value.field == "samples"
 
 
 @pytest.mark.parametrize("masked", [False, True])
