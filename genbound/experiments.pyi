@@ -1209,7 +1209,8 @@ def sparse_stability(
             its own row.
         min_cosine: For `match_atoms`: the least cosine at which two atoms can be partners.
         perturbation: In place of `second_dictionary`: a size of change, ‖D̃ − D‖₂, for
-            which to certify the samples.
+            which to certify the samples. With `normalize`, it is the size after long atoms
+            are shortened.
         spare_atoms: How many atoms beyond its own a code may be allowed to take up. Fewer
             give a stronger claim within a smaller radius.
         weights: A linear predictor on the codes, if `model` holds none: one weight an atom

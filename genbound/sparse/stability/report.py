@@ -54,6 +54,8 @@ def merge(request: SparseStabilityRequest, parts: Sequence[Part]) -> SparseStabi
         conditions = _theorem_conditions(request, findings)
         fields |= _spread_of_radii(findings, request.outline().atoms)
         lines += summary.describe_radii(findings, change, conditions)
+        if request.shortens_atoms and request.second_dictionary is None:
+            lines.append(summary.AFTER_SHORTENING)
     else:
         assert change is not None
         assert change.agreement is not None

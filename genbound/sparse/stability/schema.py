@@ -23,7 +23,7 @@ from genbound.sparse.model import CodingRequest, Predictor, SparseModel
 HELD_OUT = Premise(
     "held-out",
     "The samples played no part in making either dictionary or the predictor, nor in choosing them "
-    "other than among the `candidates`.",
+    "or settings such as `l1`, `tolerance` and `min_cosine`, other than among the `candidates`.",
 )
 ONE_PENALTY = Premise(
     "one-penalty",
@@ -55,7 +55,7 @@ class SparseStabilityRequest(CodingRequest):
     perturbation: NonNegative | None = Field(
         None,
         description="In place of `second_dictionary`: a size of change, ‖D̃ − D‖₂, for which to "
-        "certify the samples.",
+        "certify the samples. With `normalize`, it is the size after long atoms are shortened.",
     )
     spare_atoms: Annotated[Natural, Field(le=1000)] = Field(
         100,
@@ -252,7 +252,8 @@ class Change(Model):
 class SparseStabilityResult(Result):
     """How stable the codes are. Each array has one entry a sample.
 
-    A radius limits ‖D̃ − D‖₂, and one of 0 certifies nothing.
+    A radius limits ‖D̃ − D‖₂, after `normalize` has shortened any long atoms of either. A radius
+    of 0 certifies nothing.
     """
 
     status: Literal["certified", "estimated", "not_applicable"] = Field(

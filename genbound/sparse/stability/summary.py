@@ -11,6 +11,10 @@ from genbound.sparse.stability.schema import RADII, Change, Matching
 
 # Partners that are all this close are the same atoms, up to rounding.
 _SAME_COSINE = 0.999
+AFTER_SHORTENING = (
+    "These sizes compare the dictionaries after `normalize` has shortened their long atoms, which "
+    "can make a change larger. Give `second_dictionary` to have that size measured."
+)
 
 
 def describe_held_out(findings: Part, limits: HeldOutLimits, mode: Mode) -> list[str]:
@@ -108,8 +112,8 @@ def _describe_worst_case(change: Change, count: int) -> list[str]:
     if change.distance is None:
         return []
     text = (
-        f"Under the worst change of size {change.distance:.3g}, {change.certified_count:,} of "
-        f"these {count:,} codes provably stay on their allowed atoms"
+        f"Under the worst change of size {quote(change.distance, 'lower', 3)}, "
+        f"{change.certified_count:,} of these {count:,} codes provably stay on their allowed atoms"
     )
     if change.cannot_flip_count is not None:
         text += f", and {change.cannot_flip_count:,} predictions cannot flip"

@@ -149,6 +149,21 @@ def test_normalize_shortens_the_second_dictionary_too():
     assert run(second_dictionary=5 * DICTIONARY, normalize=True).change.distance < 1e-14
 
 
+def test_a_change_is_measured_after_normalize_which_can_enlarge_it():
+    atoms, size = np.c_[np.eye(32), np.ones(32)] / np.sqrt(2), 1e-4
+    problem = {"samples": atoms.sum(axis=0)[None], "dictionary": atoms, "l1": 0.001}
+    longer = atoms + size * np.eye(32, 33)
+    change = run(**problem, normalize=True, second_dictionary=longer).change
+    assert change.distance == pytest.approx(size * np.sqrt(33) / 2, rel=0.01)
+    assert change.moved.dense() <= change.movement_bound.dense()
+    assert "`normalize`" in run(**problem, normalize=True, perturbation=size).summary
+    assert "`normalize`" not in run(**problem, perturbation=size).summary
+
+
+def test_the_summary_never_rounds_the_covered_size_up():
+    assert "size 0.00123," in run(perturbation=0.001239).summary
+
+
 def test_a_model_learned_with_default_settings_is_certified_for_its_own_codes():
     samples = 40 * SAMPLES
     model = running.run("dictionary-learn", samples=samples, atoms=8, l1=4, steps=5).model
