@@ -8,7 +8,7 @@ numbers: `as_numbers` gives those to whoever asks for them.
 import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -28,7 +28,10 @@ _UNNAMED_INDEX = re.compile(r"|Unnamed: .*|__index_level_\d+__|\.\.\.1")
 # No format has a class of these names. The second is how Weka writes a missing label.
 _NO_WORDS = ["", "1:?"]
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_WRITTEN_LIST = r"(?s)^\[.*\]$"
+# A list of records, such as a chat's messages, stays text.
+_WRITTEN_LIST = r"(?s)^\[([^{].*)?\]$"
+# Longer bytes are a picture or a sound, and no id.
+_MAX_ID_BYTES = 64
 
 
 def typed_table(table: Any) -> tuple[Any, list[ColumnInfo]]:
@@ -221,8 +224,11 @@ def without(words: Any, gaps: Iterable[str]) -> Any:
 
 def _simple(cells: Any) -> Any:
     kind = cells.type
-    if isinstance(kind, pa.FixedShapeTensorType):
-        return _lists(cells.storage)
+    if isinstance(kind, pa.FixedShapeTensorType | pa.UuidType):
+        return _simple(cells.storage)
+    if isinstance(kind, _LISTS) and pa.types.is_struct(kind.value_type):
+        with suppress(OverflowError, ValueError):  # Python holds fewer dates than Arrow does.
+            return _as_text(cells, repr)
     if isinstance(kind, _LISTS):
         return _lists(cells)
     if pa.types.is_null(kind):
@@ -242,7 +248,15 @@ def _simple(cells: Any) -> Any:
         return cells.cast(pa.int64() if max(-low, high) <= 2**53 else pa.string())
     with suppress(pa.ArrowException):
         return cells if pa.types.is_boolean(kind) else cells.cast(pa.string())
+    with suppress(pa.ArrowException):
+        if pc.max(pc.binary_length(cells)).as_py() <= _MAX_ID_BYTES:
+            return _as_text(cells, bytes.hex)
     return pa.nulls(len(cells))
+
+
+def _as_text(cells: Any, write: Callable[[Any], str]) -> Any:
+    """For cells that Arrow cannot write, but that may say which rows belong together."""
+    return pa.array([None if cell is None else write(cell) for cell in cells.to_pylist()], "string")
 
 
 def loses_digits(words: Any, numbers: Any) -> bool:
