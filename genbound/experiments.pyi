@@ -587,7 +587,8 @@ def evaluate(
         error_bound: Regression: the most that an absolute error can ever be, not the most
             seen. Mean errors need it.
         unanswered: `worst` counts a row without a predicted class as wrong, one without a
-            grade as 0, and one without a loss as `loss_bound`. By default such a row is
+            grade as 0, and one without a loss as `loss_bound`. A verdict that such rows
+            would help, as the baseline's help a gain, is withheld. By default such a row is
             refused.
         judge: A column of cheap grades for every row, such as a language model's. `grade`
             is then given only for a random part of the rows. The judge may be biased.

@@ -36,12 +36,16 @@ LargestCluster = Annotated[
 class DependenceGuard(TieFinder):
     """Finds the suspects among the columns to which a request gives no role."""
 
-    def __init__(self, columns: Columns, *, declared: bool = False) -> None:
+    def __init__(
+        self, columns: Columns, *, declared: bool = False, search_group: bool = False
+    ) -> None:
         """`declared` is the user's word that the rows are independent, which ends all doubt."""
         table = columns.table
+        roles = columns.names.keys() - {"group"} if search_group else columns.names
+        used = {info.name for field in roles for info in columns.infos(field)}
         super().__init__(
             table.frame,
-            table.columns if declared else columns.used,
+            table.columns if declared else used,
             columns.kept,
             partial(columns.categories, "label") if "label" in columns.arrays else None,
             columns.clusters(),

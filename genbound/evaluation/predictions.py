@@ -54,6 +54,13 @@ def _shifted(labels: Indices, codes: Indices, places: Indices, own: int) -> tupl
     return (int(places[unknown]), unknown) if in_order >= 2 * as_given + _MIN_EVIDENCE else None
 
 
+def _is_long_text(info: ColumnInfo) -> bool:
+    """Such as prompts, which are too long to be labels and still say which rows belong together."""
+    # A spreadsheet's error is neither a label nor a number, for one and the same reason.
+    is_too_long = info.not_labels not in (None, info.not_numbers)
+    return info.type == "text" and is_too_long and not info.missing
+
+
 class Columns:
     """The columns that a request names, by its fields, in the rows that are scored."""
 
@@ -81,7 +88,10 @@ class Columns:
                 kinds[field] = Matrix
         gapped = [f for f in kinds if f in may_have_gaps and any(i.missing for i in self.infos(f))]
         whole = {f: (self.names[f], kind) for f, kind in kinds.items() if f not in gapped}
-        self.arrays = table.take_all(whole)
+        numbered = {}
+        if "cluster" in whole and _is_long_text(info := self.infos("cluster")[0]):
+            numbered["cluster"] = Labels(self.word_numbers(info.name))
+        self.arrays = table.take_all({f: whole[f] for f in whole if f not in numbered}) | numbered
         # For a field with missing cells, the rows that have a value. Its array holds only those.
         self._filled: dict[str, Indices] = {}
         for field in gapped:
@@ -186,6 +196,14 @@ class Columns:
     def categories_of_column(self, name: str) -> tuple[NDArray[Any], Indices]:
         """As `categories`, for a column that no field names."""
         return self._among_kept(*self.table.take(name, Labels, "table").categories())
+
+    def word_numbers(self, name: str) -> Indices:
+        """For a column of text of any length, each row's place among its sorted words."""
+        import pyarrow.compute as pc
+
+        cells = self.table.frame.raw_column(name)
+        ranks = pc.rank(cells.dictionary, tiebreaker="dense").take(cells.indices)
+        return np.asarray(ranks, np.intp) - 1
 
     def classes(self, field: str, declared: list[ClassName] | None = None) -> Classes:
         """The field's values, and then those of `declared` that no row has."""

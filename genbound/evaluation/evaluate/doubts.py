@@ -11,7 +11,10 @@ from genbound.evaluation.predictions import Columns
 from genbound.numerics.notation import Floats, Indices
 
 _WEIGHT_NAME = re.compile(
-    r"(?i)((sampl|survey|design|instance|case|class|row|import|ip)\w*?[ _.-]?)?(weights?|wt)|ipw"
+    r"(?i)(.*\.)?"  # A field of a record.
+    r"(((sampl|survey|design|instance|case|class|row|import|ip|fi?na?l)\w*?[ _.-]?|[pf])?"
+    r"(weights?|wg?ts?)|ipw)"
+    r"(#\d+)?"  # One of two joined files.
 )
 
 
@@ -74,7 +77,8 @@ def _are_mirrored(high: Floats | None, low: Floats | None, bound: float) -> bool
 
 def unused_weights(columns: Columns) -> tuple[str, Floats] | None:
     """An unused column that is named as weights are, and holds unequal ones, with its cells."""
-    for name, info in sorted(columns.table.columns.items()):
+    # The longest name first, since a plain `weight` may be a patient's.
+    for name, info in sorted(columns.table.columns.items(), key=lambda c: (-len(c[0]), c[0])):
         is_numbers = info.type in ("integer", "number") and not info.first_infinite
         if is_numbers and _WEIGHT_NAME.fullmatch(name) and name not in columns.used:
             # A row without a weight counts once.

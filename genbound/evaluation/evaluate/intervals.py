@@ -1,6 +1,6 @@
 """The table of intervals: which metrics it lists, and how they share δ so as to hold together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -135,21 +135,21 @@ class IntervalTable:
     def evidence(self) -> Evidence:
         """How the rows fared: overall, and in the rarest classes."""
         for quantity in self.measures:
-            is_overall = quantity.group is None and quantity.across is None
-            metric = quantity.metric
-            if is_overall and not _is_by_class(metric, self.rows):
+            if quantity.is_overall and not _is_by_class(quantity.metric, self.rows):
                 yield from quantity.evidence(self.rows) if quantity.key.metric != "error" else ()
         if self.rows.predictions is not None and self.has_classes:
             for place in rarest_classes(self.rows):
                 yield from Quantity(Key("recall", place)).evidence(self.rows)
 
-    def intervals(self, progress: Progress, *, certified: bool) -> Iterator[MetricInterval]:
+    def intervals(
+        self, progress: Progress, is_doubted: Callable[[Quantity], bool]
+    ) -> Iterator[MetricInterval]:
         """Those of all rows, then those across groups, then each group's."""
         ordered = sorted(self.measures, key=lambda each: -1 if each.group is None else each.group)
-        status: Any = "certified" if certified else "estimated"
         for done, quantity in enumerate(ordered):
             progress(done / len(ordered))
             measure = self.measures[quantity]
+            status: Any = "estimated" if is_doubted(quantity) else "certified"
             yield MetricInterval(
                 **quantity.subject(self.table),
                 **interval(measure, self._deltas[quantity]),

@@ -60,6 +60,11 @@ class Quantity(NamedTuple):
         """The entry that says how it is computed."""
         return METRICS[self.key.metric]
 
+    @property
+    def is_overall(self) -> bool:
+        """Whether it is a metric of all rows, whatever their groups."""
+        return self.group is None and self.across is None
+
     def measure(self, rows: ScoredRows, *, together: bool = False) -> Measure:
         """Its limits. `together` says that those of the single groups hold together already."""
         measure = self.for_one_look(rows, together=together)

@@ -56,6 +56,8 @@ def read(request: EvaluateRequest) -> ScoredTable:
         _read_losses(table)
     if request.group is not None:
         _read_groups(table)
+    if request.judge is not None:
+        _check_spread_of_checked_rows(table)
     if request.prevalence is not None:
         _read_prevalence(table)
     rows.note_kinds_of_values()
@@ -113,10 +115,13 @@ def _task(request: EvaluateRequest, columns: Columns) -> Task | None:
         if task != "classification" and not like_scores and found.dtype.kind != "U":
             task = "regression"
         elif task != "regression" and not columns.has_fractions("label"):
+            cure = "Give probabilities as `score`, with a `threshold` for accuracy and recall"
+            if name == "baseline":
+                cure = "Give the baseline's predicted classes, or claim `auc_gain` for its scores"
             raise InvalidInput(
                 name,
-                "holds fractions, but the labels are classes. Give probabilities as `score`, with "
-                "a `threshold` for accuracy and recall; for a regression, set `task`",
+                f"holds fractions, but the labels are classes. {cure}; for a regression, set "
+                "`task`",
                 code="wrong_type",
             )
     if task == "regression" and request.score is not None:
@@ -133,6 +138,8 @@ def _allow_unanswered(table: ScoredTable, name: str, missing: np.ndarray) -> Non
     gaps = f"column {column} has a missing value in {count:,} of {len(missing):,} rows"
     if table.request.unanswered == "worst":
         table.warnings.append(f"{gaps}, which count as wrong.")
+        if name == "baseline":
+            table.rows.baseline_gaps = missing
         return
     cure = 'to count those as wrong, set `unanswered` to "worst"'
     if name == "grade" or (name == "baseline" and table.request.judge is not None):
@@ -317,18 +324,31 @@ def _read_groups(table: ScoredTable) -> None:
         )
     table.groups = table.columns.classes("group", table.request.groups)
     table.rows.groups, table.rows.scope.group_count = codes.astype(np.int16), table.groups.own
-    if table.rows.judge is not None:
-        # Whole clusters are checked, so one row stands for each.
-        units = table.rows.clusters
-        rows = slice(None) if units is None else np.unique(units, return_index=True)[1]
-        # By size, so that the groups' names play no part.
-        sizes = np.argsort(np.argsort(np.bincount(codes), kind="stable"))[codes]
-        if unlike_the_rest(~np.isnan(table.rows["grades"][rows]), sizes[rows]):
+
+
+def _check_spread_of_checked_rows(table: ScoredTable) -> None:
+    """A random part has about its share of each group, and of each word in any other column."""
+    columns, units = table.columns, table.rows.clusters
+    # Whole clusters are checked, so one row stands for each.
+    rows = slice(None) if units is None else np.unique(units, return_index=True)[1]
+    checked = ~np.isnan(table.rows["grades"][rows])
+    coded = {} if table.groups is None else {columns.infos("group")[0].name: table.rows["groups"]}
+    for name, info in sorted(columns.table.columns.items()):
+        if info.type == "text" and not info.missing and name not in columns.used:
+            words = columns.scored(columns.word_numbers(name))
+            # A column whose words set the checked rows apart only records who checked them.
+            if np.isin(words[rows][checked], words[rows][~checked]).any():
+                coded[name] = words
+    for name, codes in coded.items():
+        # By size, so that the values' names play no part.
+        sizes = np.argsort(np.argsort(np.bincount(codes[rows]), kind="stable"))[codes[rows]]
+        if unlike_the_rest(checked, sizes):
             raise InvalidInput(
                 "grade",
-                "the rows that have a grade are plainly not a random part: some values of `group` "
-                "have far more than their share. Draw them at random from all rows, or evaluate "
-                "each group alone with `where`",
+                "the rows that have a grade are plainly not a random part: some values of column "
+                f"{quoted(name)} have far more than their share. Draw them at random from all "
+                "rows, or evaluate each value alone with `where`. If the column was filled in by "
+                "those who graded, remove it",
                 code="premise",
             )
 

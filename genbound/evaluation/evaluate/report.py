@@ -20,8 +20,11 @@ def evaluate(request: EvaluateRequest, progress: Progress) -> EvaluateResult:
     gate = Gate(table)
     claims = [gate.answer(claim, f"claims.{place}") for place, claim in enumerate(request.claims)]
     listing = IntervalTable(table)
-    doubt = next((suspect.sentence for suspect in gate.suspects(listing.evidence())), None)
-    metrics = list(listing.intervals(progress, certified=doubt is None))
+    suspects = list(gate.suspects(listing.evidence()))
+    doubt = suspects[0].sentence if suspects else None
+    metrics = list(
+        listing.intervals(progress, lambda of: any(gate.bears_on(each, of) for each in suspects))
+    )
     warnings = [*table.warnings, *surprises(table, metrics), *listing.warnings()]
     warnings += [weights_warning(gate.weights[0])] if gate.weights else []
     assumed = premises(table, listing.measures, uses_all_parts=True)

@@ -1,8 +1,9 @@
 """What `evaluate` is asked, the checks that need no cell of the table, and its cost."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, model_validator
 
 from genbound.bounds.premises.held_out import IgnorePadding, LossBound
 from genbound.bounds.theory.inputs import Scale
@@ -110,7 +111,8 @@ class EvaluateRequest(Model):
     unanswered: Literal["worst"] | None = Field(
         None,
         description="`worst` counts a row without a predicted class as wrong, one without a grade "
-        "as 0, and one without a loss as `loss_bound`. By default such a row is refused.",
+        "as 0, and one without a loss as `loss_bound`. A verdict that such rows would help, as the "
+        "baseline's help a gain, is withheld. By default such a row is refused.",
     )
     judge: ColumnName | None = column_field(
         "A column of cheap grades for every row, such as a language model's. `grade` is then "
@@ -142,6 +144,19 @@ class EvaluateRequest(Model):
     )
     candidates: Count = Field(1, description="How many models are compared on these rows.")
     delta: Annotated[Delta, Field(ge=1e-100)] = 0.05
+
+    @model_validator(mode="before")
+    @classmethod
+    def _percentages_are_of_one(cls, fields: Any) -> Any:
+        """`grade >= 80%` would be read as 0.8, which any model reaches on a scale up to 100."""
+        claims = fields.get("claims") if isinstance(fields, dict) else None
+        for place, text in enumerate(claims if isinstance(claims, list | tuple) else ()):
+            if isinstance(text, str) and text.rstrip().endswith("%"):
+                scale = re.match(r"\s*(?:worst_group_)?(grade|loss)", text.lower())
+                if scale and fields.get(f"{scale[1]}_bound") not in (None, 1):
+                    message = f"give the target in the units of `{scale[1]}`, not as a percentage"
+                    raise InvalidInput(f"claims.{place}", message, code="ambiguous")
+        return fields
 
     def has(self, field: str) -> bool:
         """Whether the request gives this field. A `threshold` gives predictions."""

@@ -73,6 +73,8 @@ class ScoredRows:
     values: Floats | None = None
     errors: Floats | None = None
     baseline_errors: Floats | None = None
+    # The rows that the baseline left unanswered, and that count as wrong for it.
+    baseline_gaps: Mask | None = None
     # The measures that were built from these rows.
     measures: dict[Key, Measure] = field(default_factory=dict, init=False)
 
@@ -114,6 +116,28 @@ class ScoredRows:
     def with_baseline_as(self, *names: str) -> Self:
         """The same rows, with the baseline's arrays in place of the model's."""
         return replace(self, **{name: getattr(self, f"baseline_{name}") for name in names})
+
+    def with_baseline_gaps_right(self) -> Self:
+        """The same rows, had the baseline been right wherever it has no answer."""
+        best = {"predictions": self.labels, "grades": self.scope.grade_bound, "losses": 0.0}
+        filled: dict[str, Any] = {
+            f"baseline_{name}": np.where(self["baseline_gaps"], value, given)
+            for name, value in best.items()
+            if value is not None and (given := getattr(self, f"baseline_{name}")) is not None
+        }
+        return replace(self, **filled)
+
+    @cached_property
+    def classless(self) -> Mask:
+        """Which rows are unanswered among more than two classes, and so predict none of them."""
+        return np.asarray(self["predictions"] == self.scope.class_count)
+
+    def with_gaps_mistaken(self, place: int | None) -> Self:
+        """The same rows, had the `classless` ones been mistaken for this class, or for the next."""
+        labels = self["labels"]
+        mistakes = (labels + 1) % len(self.scope.labelled_classes) if place is None else place
+        is_mistaken = self.classless & (labels != mistakes)
+        return replace(self, predictions=np.where(is_mistaken, mistakes, self["predictions"]))
 
     @cached_property
     def by_group(self) -> list[Self]:

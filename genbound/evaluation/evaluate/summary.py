@@ -35,7 +35,10 @@ def describe(
         lines += [] if claims else [_describe_confidence(table)]
     else:
         cause = "" if any(doubt in claim.summary for claim in claims) else f" {doubt}"
-        lines.append(f"The table's intervals are not certified, and may be too narrow.{cause}")
+        which = " over all rows" if any(row.status == "certified" for row in metrics) else ""
+        lines.append(
+            f"The table's intervals{which} are not certified, and may be too narrow.{cause}"
+        )
     return "\n".join(map(printable, [*lines, *(f"Warning: {each}" for each in warnings)]))
 
 
@@ -68,7 +71,7 @@ def describe_claim(table: ScoredTable, claim: ClaimAnswer, doubt: str | None) ->
     """One claim's verdict, with what its metric is a mean of. `doubt` is why it is withheld."""
     asked = f"{claim.text}{_for_each(table) if claim.k is None else ''}"
     sentences = [_describe_verdict(table, claim, asked, doubt)]
-    if claim.worst_group is not None:
+    if claim.worst_group is not None and claim.estimate is not None:
         sentences.append(f"{_role_of_group(claim)} {quoted(str(claim.worst_group))}.")
     if claim.covers is not None:
         parts = {"classes": claim.definition.averages, "groups": NAMES[claim.metric][1]}
@@ -114,9 +117,10 @@ def _describe_plan(table: ScoredTable, claim: ClaimAnswer) -> str | None:
     would = "would decide it nine times in ten, if the measured value is the true one"
     if claim.checked_rows_needed is not None:
         more = claim.checked_rows_needed - np.count_nonzero(~np.isnan(table.rows["grades"]))
+        larger = " of a larger table" if claim.checked_rows_needed > table.rows.size else ""
         return (
-            f"About {claim.checked_rows_needed:,} checked rows ({more:,} more than now), drawn "
-            f"afresh at random, {would}."
+            f"About {claim.checked_rows_needed:,} checked rows{larger} ({more:,} more than now), "
+            f"drawn afresh at random, {would}."
         )
     if claim.rows_needed is None:
         return None

@@ -73,7 +73,12 @@ class Gate:
         self.table, self.request, self.rows = table, table.request, table.rows
         self.delta = self.request.delta / self.request.candidates
         self.weights = None if self.request.ignore_weights else unused_weights(table.columns)
-        self._guard = DependenceGuard(table.columns, declared=self.request.independent_rows)
+        # Groups may be sources, as videos are, unless the request lists all that there can be.
+        is_open = table.groups is not None and self.request.groups is None
+        self.open_group = table.columns.infos("group")[0].name if is_open else None
+        self._guard = DependenceGuard(
+            table.columns, declared=self.request.independent_rows, search_group=is_open
+        )
 
     def answer(self, claim: Claim, field: str = "claims.0") -> ClaimAnswer:
         """The claim with its verdict, its limits, and what would decide it if nothing does."""
@@ -84,6 +89,7 @@ class Gate:
         doubt, clustered_measures = self._doubt_independence(quantity, claim, verdict)
         if doubt is None and verdict != "undecided":
             doubt = self._doubt_counting(quantity, claim, verdict)
+            doubt = doubt or self._doubt_gaps(quantity, claim, verdict)
         uses_all_parts = quantity.covers(self.table) is not None
         assumed = premises(self.table, {quantity: measure}, uses_all_parts=uses_all_parts)
         limit = _widest([measure, *clustered_measures], claim.side, self.delta)
@@ -121,6 +127,10 @@ class Gate:
                     seen.add(suspect.column)
                     yield suspect
 
+    def bears_on(self, suspect: Suspect, quantity: Quantity) -> bool:
+        """Whether the ties matter. Those of a group do not, to a figure within each group."""
+        return quantity.is_overall or suspect.column != self.open_group
+
     def _verdict(self, measure: Measure, claim: Claim, shift: float = 0.0) -> Verdict:
         """The verdict, were the measure's limits moved by `shift`."""
         side, target = claim.side, claim.target - shift
@@ -140,6 +150,8 @@ class Gate:
         """
         measures = []
         for suspect in self.suspects(quantity.evidence(self.rows)):
+            if not self.bears_on(suspect, quantity):
+                continue
             tied = self.rows.clustered(suspect.codes)
             tied = _counted_per_row(tied) if self.request.per == "row" else tied
             # More rows of the same clusters would not decide it, so no number of rows is named.
@@ -169,6 +181,32 @@ class Gate:
             f"The verdict would differ with the weights in column {quoted(self.weights[0])}, and "
             "a weighted mean cannot be certified."
         )
+
+    def _doubt_gaps(self, quantity: Quantity, claim: Claim, verdict: Verdict) -> str | None:
+        """Why the verdict is withheld, if missing answers earned it although they count as wrong.
+
+        The baseline's raise a gain. Those that predict no class spare every class's precision.
+        """
+        rows, metric = self.rows, quantity.metric
+        if "baseline" in metric.needs and rows.baseline_gaps is not None:
+            filled = rows.with_baseline_gaps_right()
+            doubt = (
+                "The verdict would differ if the baseline had been right where it has no answer. "
+                "Score it on those rows; or, if it failed there, write that into `baseline`."
+            )
+        elif metric.needs == ("prediction",) and self._has_classless_rows:
+            filled = rows.with_gaps_mistaken(quantity.key.detail)
+            doubt = (
+                "The verdict would differ if the unanswered rows had been given a wrong class. If "
+                "the model may decline to answer, write a word such as 'none' into `prediction`."
+            )
+        else:
+            return None
+        return None if self._verdict(quantity.measure(filled), claim) == verdict else doubt
+
+    @property
+    def _has_classless_rows(self) -> bool:
+        return self.table.task == "classification" and bool(self.rows.classless.any())
 
     def _stands(self, quantity: Quantity, claim: Claim, verdict: Verdict, rows: ScoredRows) -> bool:
         """Whether a request with the clusters of `rows` would get the same verdict."""

@@ -181,8 +181,9 @@ def evaluate(
     run = run_as_typed(
         "evaluate", options.fields(assignments, None, given, "evaluate"), reading, typed
     )
-    output.show(answer := run.answer(whole=as_json), as_json, "evaluate")
     forms = {"report": run.report, "junit": run.result.junit, "markdown": run.result.markdown}
     for form, path in paths.items():
         output.save(path, forms[form]().encode(), force)
+    # Last, since a closed pipe ends the command.
+    output.show(answer := run.answer(whole=as_json), as_json, "evaluate")
     exit_by_result(answer, None)

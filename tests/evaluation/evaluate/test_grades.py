@@ -142,7 +142,7 @@ def test_checked_rows_that_are_plainly_not_random_are_refused():
     with refused("premise", "grade"):
         evaluate(table | {"grade": np.where(table["judge"], table["grade"], np.nan)})
     topic = rng.integers(2, size=6300)
-    with refused("premise", "grade", "`group`"):
+    with refused("premise", "grade", "'group'"):
         evaluate(table | {"grade": np.where(topic, table["grade"], np.nan), "group": topic})
 
 
@@ -161,3 +161,43 @@ def test_a_judge_on_another_scale_is_refused():
     table = judged(np.random.default_rng(0))
     with refused("out_of_range", "judge"):
         evaluate(table | {"judge": 10 * table["judge"]})
+
+
+@pytest.mark.parametrize("metric", ["precision[0]", "specificity[0]", "f1[0]", "macro_precision"])
+def test_leaving_hard_rows_unanswered_earns_no_verdict_among_many_classes(metric):
+    labels = np.arange(900) % 3
+
+    def verdict(unanswered, gap=None):
+        said = [gap] * unanswered + labels[unanswered:].tolist()
+        table = {"label": labels, "prediction": said}
+        return answer(table, f"{metric} >= 0.8", unanswered="worst", classes=[0, 1, 2]).verdict
+
+    assert (verdict(210), verdict(9), verdict(210, gap=7)) == ("undecided", "holds", "holds")
+
+
+@pytest.mark.parametrize(
+    ("role", "metric", "right"),
+    [("grade", "grade_gain", 1), ("loss", "loss_gain", 0), ("prediction", "accuracy_gain", 1)],
+)
+def test_a_baselines_missing_answers_earn_no_gain(role, metric, right):
+    """The baseline is perfect wherever it was run, and the model is not."""
+    table = {role: np.where(PASSED, right, 1 - right), "baseline": [None] * 50 + [right] * 50}
+    table |= {"label": np.ones(100, int)} if role == "prediction" else {}
+    result = evaluate(table, f"{metric} >= 0", f"{metric} >= -0.3", unanswered="worst")
+    assert [claim.verdict for claim in result.claims] == ["undecided", "holds"]
+
+
+def test_a_percentage_is_no_target_for_grades_on_another_scale():
+    with refused("ambiguous", "claims.0"):
+        evaluate({"grade": 30 * PASSED}, "grade >= 80%", grade_bound=100)
+    assert evaluate({"grade": PASSED}, "grade >= 80%").passed
+
+
+def test_checked_rows_from_one_topic_are_refused_although_no_field_names_the_topic():
+    table, rows = judged(np.random.default_rng(0)), np.arange(6300)
+    checked = ~np.isnan(table["grade"])
+    records = {"by": np.where(checked, np.where(rows % 2, "first", "second"), "nobody")}
+    records["prompt"] = [f"{'Read this passage. ' * 20}{row % 50}" for row in rows]
+    assert evaluate(table | records, "accuracy >= 0.6").passed
+    with refused("premise", "grade", "'topic'"):
+        evaluate(table | {"topic": np.where(checked | (rows % 9 == 0), "easy", "hard")})

@@ -1,6 +1,9 @@
 """Tables on which a default, taken for granted, would let a false claim pass."""
 
+import uuid
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.stats import binomtest
 
@@ -230,3 +233,44 @@ def test_the_summary_is_a_verdict_and_then_a_line_for_each_claim():
     assert verdict.startswith("Not passed")
     assert [held, failed] == [claim.summary for claim in result.claims]
     assert "stands alone" in alone
+
+
+@pytest.mark.parametrize("name", ["fnlwgt", "pweight", "metadata.sample_weight", "weight#2"])
+def test_weights_are_noticed_under_their_usual_names_and_beside_a_patients_weight(name):
+    right = np.arange(1000) < 950
+    table = {"grade": right, name: np.where(right, 1, 10), "Wt": 60 + np.arange(1000) % 7}
+    assert not evaluate(table, "accuracy >= 0.9").passed
+
+
+def videos():
+    """Twenty videos, and a claim that only their frames, counted singly, would certify."""
+    table = TIED["20 videos, with numbers for ids"].draw(np.random.default_rng(0))
+    close = answer(table, "accuracy >= 0", independent_rows=True).low
+    return table, table.pop("extra"), f"accuracy >= {close}"
+
+
+def test_groups_that_tie_rows_together_withhold_only_the_figures_over_all_rows():
+    table, video, claim = videos()
+    result = evaluate(table | {"group": video}, claim, "worst_group_accuracy >= 0.1")
+    assert [each.verdict for each in result.claims] == ["undecided", "holds"]
+    statuses = {name: row.status for name, row in by_name(result).items()}
+    assert (statuses["accuracy"], statuses["worst_group_accuracy"]) == ("estimated", "certified")
+    assert evaluate(table | {"group": video}, claim, groups=np.unique(video).tolist()).passed
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda ids: [bytes([255, each]) for each in ids],
+        lambda ids: pa.array([uuid.UUID(int=255 - each).bytes for each in ids], pa.uuid()),
+        lambda ids: [[{"role": "user", "content": f"question {each}"}] for each in ids],
+        lambda ids: [f'[{{"role": "user", "content": "question {each}"}}]' for each in ids],
+        lambda ids: [f"{'Read this passage. ' * 20}{each}" for each in ids],
+    ],
+    ids=["bytes", "uuid", "chat", "chat as text", "long prompt"],
+)
+def test_a_source_is_noticed_and_can_be_the_cluster_whatever_its_type(written):
+    table, video, claim = videos()
+    cells = written(video.tolist())
+    assert not evaluate(table | {"extra": cells}, claim).passed
+    assert evaluate(table | {"cluster": cells}).clusters == 20
