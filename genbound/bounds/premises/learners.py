@@ -1,5 +1,6 @@
 """A user's own estimator and rows, as `genbound.audit` and `genbound.self_certify` take them."""
 
+import inspect
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -75,14 +76,27 @@ class TrainedPart(NamedTuple):
     digest: str | None
 
 
+def _called_by(part: Any) -> Iterator[Any]:
+    """The estimators behind a part's functions, as in `FunctionTransformer(model.predict)`."""
+    for function in vars(part).values():
+        reached = [getattr(function, "__self__", None)]
+        if inspect.isfunction(function):
+            names = inspect.getclosurevars(function)
+            reached = [*names.nonlocals.values(), *names.globals.values()]
+        yield from (
+            each for each in reached if isinstance(each, BaseEstimator) and each is not part
+        )
+
+
 def trained_parts(model: Any) -> list[TrainedPart]:
     """The parts that `model` did not train itself, and that learned from labels.
 
-    Those are the contents of a `FrozenEstimator`, and the members of a stack with `cv="prefit"`.
-    A pipeline trains its own steps.
+    Those are the contents of a `FrozenEstimator`, the members of a stack with `cv="prefit"`, and
+    any that a step calls. A pipeline trains its own steps.
     """
-    parts = []
-    for part, parent in nested(model):
+    parts, held = [], list(nested(model))
+    called = [(each, caller) for caller, _ in held for each in _called_by(caller)]
+    for part, parent in held + called:
         is_handed = parent is not None and not hasattr(parent, "steps")
         if not is_handed or part is vars(parent).get("best_estimator_") or not _is_fitted(part):
             continue

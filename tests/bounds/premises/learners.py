@@ -8,6 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 
 def already_fitted(model):
@@ -16,6 +17,9 @@ def already_fitted(model):
     def stack(part):
         return StackingClassifier([("old", part)], cv="prefit")
 
+    def after(function):
+        return make_pipeline(FunctionTransformer(function), LogisticRegression())
+
     return {
         "frozen": frozen,
         "in a pipeline": make_pipeline(frozen),
@@ -23,6 +27,8 @@ def already_fitted(model):
         "in a vote": VotingClassifier([("a", frozen), ("b", LogisticRegression())], voting="soft"),
         "in a stack": stack(frozen),
         "in a stack, not frozen": stack(model),
+        "its method as a step": after(model.predict_proba),
+        "called by a step": after(lambda x: model.predict(x)[:, None]),
         "stacked by a function": lambda x, y: stack(model).fit(x, y),
         "copied by a function": lambda x, y: stack(copy.deepcopy(model)).fit(x, y),
         "returned by a function": lambda x, y: model,

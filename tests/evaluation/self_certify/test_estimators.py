@@ -131,7 +131,7 @@ def test_the_certificate_is_nearly_tight_for_a_learner_that_can_only_memorize():
         (lambda x, y: lambda rows: rows[:, 20] + 0.5, Y, {}, "estimator_or_function", "wrong_type"),
         (class_means, Y[:50], {}, "y", "wrong_shape"),
         (class_means, Y / 7, {}, "y", "wrong_type"),
-        (class_means, np.ma.masked_equal(Y, 0), {}, "y", "wrong_type"),
+        (class_means, np.ma.masked_equal(Y, 0), {}, "y", "missing_values"),
         (class_means, Y, {"delta": 2}, "delta", "out_of_range"),
         (class_means, Y, {"batch_share": -1}, "batch_share", "out_of_range"),
     ],
