@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from genbound.bounds.premises.verdicts import extent
 from genbound.data.arrays import Array
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats
 from genbound.results import Series
@@ -44,6 +45,13 @@ def by_rank(label: str, values: Floats) -> Series:
     """The values from the highest down, at ranks that are evenly spaced in logarithm."""
     ranks = np.unique(np.geomspace(1, max(len(values), 1), 80).round().astype(int))[: len(values)]
     return Series(label=label, x=ranks.tolist(), y=np.sort(values)[-ranks].tolist())
+
+
+def per_row(pairs: Array | None, ids: list[str] | None, **columns: Any) -> Table:
+    """Figures for each record, named by its row of the data, else its id, else its place."""
+    if pairs is not None:
+        return Table.with_ids("row", pairs.dense(np.int64).ravel(), columns)
+    return Table.with_ids("record", ids or np.arange(len(next(iter(columns.values())))), columns)
 
 
 def check_masks(masks: Array) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from genbound.bounds.premises.verdicts import loss_bound_warnings, summarize
 from genbound.data.arrays import Array
+from genbound.data.tables import Table
 from genbound.numerics.monte_carlo import estimate
 from genbound.operations.operation import Part
-from genbound.privacy.supersample import MIN_RUNS, by_rank, runs_to_find_memorization
+from genbound.privacy.supersample import MIN_RUNS, by_rank, per_row, runs_to_find_memorization
 from genbound.privacy.supersample_audit.alignment import check_alignment
 from genbound.privacy.supersample_audit.bounds import has_fair_masks, supersample_bounds
 from genbound.privacy.supersample_audit.schema import (
@@ -51,6 +52,7 @@ def report(request: SupersampleAuditRequest, parts: Sequence[Part]) -> Supersamp
         most_memorized=memorization.most_memorized(),
         memorization=Array(memorization.scores.reshape(shape)),
         significant=Array(memorization.significant.reshape(shape)),
+        per_row=memorization.per_row(),
         memorization_curve=by_rank("memorization", memorization.scores[memorization.measured]),
         run_curves=[_by_run("training", by_run[:, MEMBER]), _by_run("held out", by_run[:, GHOST])],
     )
@@ -118,6 +120,18 @@ class Memorization:
         return (
             f"The audit cannot tell which examples are memorized: that takes at least "
             f"{self.runs_needed} runs, each on its own random half of the examples."
+        )
+
+    def per_row(self) -> Table:
+        request, supersamples = self._request, len(self.scores)
+        has_header = len(request.losses.shape) == 2
+        numbers = np.arange(supersamples).repeat(self.scores[0].size)
+        return per_row(
+            request.pairs,
+            request.losses.columns if has_header else None,
+            memorization=self.scores.ravel(),
+            significant=self.significant.ravel(),
+            supersample=numbers if supersamples > 1 else None,
         )
 
     def most_memorized(self) -> list[MemorizedExample]:

@@ -12,6 +12,7 @@ from genbound.bounds.premises.held_out import LossBound
 from genbound.bounds.premises.verdicts import AuditResult, check_losses, extent
 from genbound.data.arrays import Array
 from genbound.data.needs import SameColumnsAs, SameRowsAs
+from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.fields import Count, Delta, Model, Natural, Seed
 from genbound.numerics.monte_carlo import trial_shards
@@ -151,6 +152,10 @@ class SupersampleAuditResult(AuditResult):
     )
     significant: Array = Field(
         description="Like `memorization`: 1 if it is significant at `delta`."
+    )
+    per_row: Table = Field(
+        description="Each example's id, `memorization` and `significant`. The id is its `row` if "
+        "`pairs` was given, or else its column's name in `losses`, or its place there."
     )
     memorization_curve: Series = Field(description="The score by rank.")
     run_curves: list[Series] = Field(description="The first runs' training and held-out losses.")

@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -226,6 +227,11 @@ def test_several_supersamples_are_measured_apart_and_then_averaged():
         assert value == pytest.approx(np.mean([values(each)[name] for each in apart]))
     gaps = [each.gap.mean for each in apart]
     assert together.gap.standard_error == pytest.approx(np.std(gaps, ddof=1) / np.sqrt(3))
+    rows = together.per_row.plain().to_pandas()
+    assert (
+        rows.memorization[rows.supersample == 1].tolist()
+        == np.ravel(apart[1].memorization).tolist()
+    )
     assert "this supersample" in apart[0].bounds["pooled"].quantity
     assert together.bounds["pooled"].quantity == "expected generalization gap"
 
@@ -258,6 +264,17 @@ def test_the_memorized_examples_are_found_and_named_by_row():
         assert (each.memorization, each.train_loss, each.held_out_loss) == (1, 0, 1)
         assert pairs[each.pair, each.column] == each.row
         assert np.asarray(result.memorization)[each.pair, each.column] == 1
+    rows = result.per_row.plain().to_pandas()
+    assert sorted(rows.row) == list(range(600))
+    assert rows[rows.significant].set_index("row").memorization.to_dict() == {5: 1, 77: 1, 431: 1}
+
+
+def test_each_example_of_a_table_is_named_by_its_column():
+    masks, names = coins(np.random.default_rng(7), 40, 50), [f"case {n}" for n in range(100)]
+    losses = hide_members(1, masks).reshape(40, 100) * (np.arange(100) == 13)
+    rows = audit(pd.DataFrame(losses, columns=names), masks).per_row.plain().to_pandas()
+    assert rows.record.tolist() == names
+    assert rows.record[rows.significant].tolist() == ["case 13"]
 
 
 def test_a_model_that_ignores_its_data_memorizes_nothing():
