@@ -733,6 +733,7 @@ def membership_attack(
     signal: Literal['loss', 'probability', 'logit'],
     target: int | str = 0,
     base: int | str | None = None,
+    many_models: bool = False,
     pairs: Data = None,
     cmi: float | None = None,
     n: int | None = None,
@@ -764,6 +765,8 @@ def membership_attack(
             from 0. The others are its references.
         base: The model that the target was fine-tuned from. `calibrated` compares with it
             alone, and it is a reference only if there is no other.
+        many_models: Confirms that an array `signals` with more rows than columns has a row
+            for each model, and so more models than records.
         pairs: For a supersample, the plan's `pairs`: records are then named by row.
         cmi: A sound upper bound on the training's CMI, in nats; not an estimate. It puts a
             `ceiling` on every attack.
@@ -1408,6 +1411,7 @@ def subspace_train(
 class _LoadedSupersampleAuditResult(SupersampleAuditResult):
     memorization: Data
     significant: Data
+    per_row: Data
 
 def supersample_audit(
     losses: Data,

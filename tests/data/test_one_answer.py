@@ -195,13 +195,7 @@ def test_neither_names_nor_order_change_a_figure(operation, case, seed, tmp_path
     generator, called = np.random.default_rng(seed), {}
     spare = iter(generator.permutation(MISLEADING).tolist())
     renamed = Tables(seed, lambda name: called.get(name) or called.setdefault(name, next(spare)))
-    # The attack draws random numbers for each model and record, in the order of `signals`.
-    kept = [True] if operation == "membership-attack" else []
-
-    def change(columns):
-        return columns if kept and kept.pop() else shuffled(columns, generator)
-
-    given = case(renamed, putter("csv", tmp_path, change))
+    given = case(renamed, putter("csv", tmp_path, lambda columns: shuffled(columns, generator)))
     expected = answer(operation, case(Tables(seed), pa.table))
     assert figures(genbound.run(operation, **given)) == expected
 

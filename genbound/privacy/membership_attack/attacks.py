@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from genbound.numerics.notation import Floats
+from genbound.numerics.notation import Floats, Indices
 from genbound.privacy.membership_attack.references import IN, OUT, Moments
 
 # Where the bins of a trend start, as quantiles. The few hard records leak most, and get more bins.
@@ -35,7 +35,7 @@ Trend = Callable[[Floats], Floats]
 def rmia(probabilities: Floats, seen: Moments) -> Floats:
     """Pr(x | target)/Pr(x). RMIA's score is its rank among other records', so their ROCs agree."""
     known, means = seen.models > 0, seen.probability
-    some = sample(known.shape[1])
+    some = sample(seen.order)
     both = known[:, some].all(axis=0)
     # Pr(x) is the midpoint of the IN and OUT probabilities. A side without a model is filled in.
     if means.max(axis=0).mean() <= 0.5:
@@ -55,8 +55,9 @@ def rmia(probabilities: Floats, seen: Moments) -> Floats:
 
 def out_logits(seen: Moments) -> Floats:
     """Each record's mean OUT logit. Without one, its mean IN logit less the common gap."""
-    known = seen.models > 0
-    outside, inside = (seen.logit * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+    known, some = seen.models > 0, sample(seen.order)
+    counts = np.maximum(known[:, some].sum(axis=1), 1)
+    outside, inside = (seen.logit[:, some] * known[:, some]).sum(axis=1) / counts
     guess = np.where(known[IN], seen.logit[IN] - inside + outside, outside)
     logits: Floats = np.where(known[OUT], seen.logit[OUT], guess)
     return logits
@@ -66,10 +67,11 @@ def lira_offline(logits: Floats, seen: Moments) -> Floats:
     """How far the target lies above the OUT models, in their standard deviations."""
     mean, squares = out_logits(seen), seen.squares[OUT]
     degrees = np.maximum(seen.models[OUT] - 1, 0)
-    some = sample(len(logits))
+    some = sample(seen.order)
     if not degrees[some].any():
         return logits - mean
-    usual = _trend(mean[some], squares[some], degrees[some])(mean) + _floor(mean, squares, degrees)
+    sampled = mean[some], squares[some], degrees[some]
+    usual = _trend(*sampled)(mean) + _floor(*sampled)
     variance = (_MAX_PRIOR_DEGREES * usual + squares) / (_MAX_PRIOR_DEGREES + degrees)
     scores: Floats = (logits - mean) / np.sqrt(variance * (1 + 1 / (degrees + 1)))
     return scores
@@ -113,7 +115,7 @@ class Population:
     @classmethod
     def fit(cls, seen: Moments) -> Self | None:
         """None if too few records were seen on both sides."""
-        some = sample(seen.models.shape[1])
+        some = sample(seen.order)
         both = seen.models[:, some].all(axis=0)
         if both.mean() < _MIN_ON_BOTH_SIDES:
             return None
@@ -172,12 +174,9 @@ class Population:
         return np.concatenate([laws.margin(rate) for _, laws in self._in_blocks(seen)])
 
 
-def sample(records: int, most: int = _SAMPLE) -> slice | np.ndarray:
-    """An index of at most `most` records, the same at every call."""
-    if records <= most:
-        return slice(None)
-    # An even stride could see only one column of a supersample.
-    return np.sort(np.random.default_rng(0).choice(records, most, replace=False))
+def sample(order: Indices, most: int = _SAMPLE) -> Indices:
+    """At most `most` of the records in `order`, evenly spaced."""
+    return order if len(order) <= most else order[np.arange(most) * len(order) // most]
 
 
 def _trend(levels: Floats, totals: Floats, weights: Floats) -> Trend:

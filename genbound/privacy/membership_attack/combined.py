@@ -41,7 +41,7 @@ def weights(
     generator: np.random.Generator,
 ) -> Floats:
     """By logistic regression. Two references leave none to attack with, and give the usual ones."""
-    trust = (1 - _share_on_atoms(logits)) ** 3
+    trust = (1 - _share_on_atoms(logits[attacks.sample(references.order)])) ** 3
     usual = np.array([0.6 * trust, 0.06 * trust, 2, 1])
     signed = np.hstack([np.empty((4, 0)), *_held_out(references, population, generator)])
     signed = signed.clip(-10, 10)
@@ -62,7 +62,7 @@ def _held_out(
 
     Both face the same others, so the number of those on either side gives nothing away.
     """
-    some = attacks.sample(references.sides.shape[1], _RECORDS)
+    some = attacks.sample(references.order, _RECORDS)
     signals, sides = references.signals[:, some], references.sides[:, some]
     usable = (sides == IN).any(axis=0) & (sides == OUT).any(axis=0)
     usable &= (sides != UNUSED).sum(axis=0) > 2
@@ -75,7 +75,9 @@ def _held_out(
             [np.where(sides == side, keys, -1).argmax(axis=0) for side in (OUT, IN)]
         )
         others[held_out, records] = UNUSED
-        seen = references._replace(signals=signals, sides=others).moments(no_progress)
+        seen = references._replace(signals=signals, sides=others, order=records).moments(
+            no_progress
+        )
         for sign, models in zip((-1, 1), references.models[held_out], strict=True):
             logits, probabilities = references.scale.convert(signals[models, records])
             lira, rmia = population.lira_online(logits, seen), attacks.rmia(probabilities, seen)
@@ -84,5 +86,5 @@ def _held_out(
 
 def _share_on_atoms(logits: Floats) -> float:
     """Gaussians have no atoms, but a forest's votes do, and so does a probability of 1."""
-    counts = np.unique_counts(logits[attacks.sample(len(logits))]).counts
+    counts = np.unique_counts(logits).counts
     return float(counts[counts > max(1, _ATOM_SHARE * counts.sum())].sum() / counts.sum())

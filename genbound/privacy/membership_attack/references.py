@@ -20,13 +20,12 @@ _LARGEST_LOGIT, _LARGEST_SINGLE_LOGIT = 1e50, 80
 class Scale:
     """Turns signals into logits and probabilities, a loss being read as cross-entropy.
 
-    An infinite logit would outweigh all others, so it is put just beyond the finite ones.
+    An infinite logit would outweigh all others, so it is put just beyond those of a `sample`.
     """
 
-    def __init__(self, signal: str, signals: NDArray[Any], target: int) -> None:
+    def __init__(self, signal: str, sample: NDArray[Any]) -> None:
         self.signal, self.limits = signal, (-_LARGEST_LOGIT, _LARGEST_LOGIT)
-        sample = signals[:, :: 1 + signals.size // 100_000]
-        logits = self.convert(np.r_[signals[target], sample.ravel()])[0]
+        logits = self.convert(sample)[0]
         finite = logits[np.abs(logits) < _LARGEST_LOGIT]
         self.limits = (-1.0, 1.0)
         if len(finite):
@@ -57,6 +56,8 @@ class Moments(NamedTuple):
     # The sum of the logits' squared distances from their mean.
     squares: Floats
     probability: Floats
+    # The records in the order in which they are sampled.
+    order: Indices
 
     def add(self, logits: Floats, probabilities: Floats, members: NDArray[np.bool]) -> None:
         """Count one more model, in place (Welford's update)."""
@@ -75,6 +76,8 @@ class References(NamedTuple):
     models: Indices
     sides: NDArray[np.uint8]
     scale: Scale
+    # The records in the order in which they are sampled.
+    order: Indices
 
     def moments(self, progress: Progress) -> Moments:
         records = self.signals.shape[1]
@@ -84,17 +87,8 @@ class References(NamedTuple):
             converted = self.scale.convert(self.signals[self.models, block], rough=True)
             sums[:, :, block] = _block_moments(*converted, self.sides[:, block].copy())
             progress(start / records)
-        return Moments(*sums)
-
-
-def looks_transposed(signals: NDArray[Any], scale: Scale) -> bool:
-    """Records differ in difficulty, far more than models that were trained alike do."""
-    if not len(signals) > signals.shape[1] > 1:
-        return False
-    logits = scale.convert(signals[:1000, :500])[0]
-    rows, columns = logits.mean(axis=1), logits.mean(axis=0)
-    noise = (logits - rows[:, None] - columns).var()
-    return bool(rows.var() > 4 * max(columns.var(), noise / (len(columns) - 1)))
+        models, logit, squares, probability = sums
+        return Moments(models, logit, squares, probability, self.order)
 
 
 def unrelated(members: NDArray[np.uint8], target: int, models: list[int], coins: int) -> list[int]:
@@ -144,10 +138,12 @@ def mirror(sides: NDArray[np.uint8], is_member: NDArray[np.bool]) -> None:
 
 
 @compiled()
-def give_up(sides: NDArray[np.uint8], surplus: Indices, generator: np.random.Generator) -> None:
+def give_up(
+    sides: NDArray[np.uint8], records: Indices, surplus: Indices, generator: np.random.Generator
+) -> None:
     """Mark each record's `surplus` as unused. A fixed choice could itself reveal the bit."""
-    for record in range(len(surplus)):
-        side, left = IN if surplus[record] > 0 else OUT, abs(surplus[record])
+    for place, record in enumerate(records):
+        side, left = IN if surplus[place] > 0 else OUT, abs(surplus[place])
         while left:
             model = int(generator.random() * len(sides))
             if sides[model, record] == side:

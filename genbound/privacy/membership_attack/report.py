@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -10,7 +9,6 @@ from scipy.special import ndtr
 from genbound.bounds.premises.verdicts import summarize
 from genbound.bounds.theory.information import capped, most_true_positives
 from genbound.data.arrays import Array
-from genbound.data.tables import Table
 from genbound.errors import InvalidInput
 from genbound.numerics.monte_carlo import trial_generator
 from genbound.numerics.notation import Floats
@@ -21,6 +19,7 @@ from genbound.privacy.epsilon import SOURCE, Design, epsilon
 from genbound.privacy.leak_test import LeakEvidence, weigh, weigh_pairs
 from genbound.privacy.leakage import Leakage
 from genbound.privacy.membership_attack import attacks, combined, references
+from genbound.privacy.membership_attack.ordering import model_order, record_order
 from genbound.privacy.membership_attack.schema import (
     RISK_RATE,
     ExposedRecord,
@@ -28,7 +27,7 @@ from genbound.privacy.membership_attack.schema import (
     MembershipAttackResult,
 )
 from genbound.privacy.roc import Roc, Scores
-from genbound.privacy.supersample import by_rank
+from genbound.privacy.supersample import by_rank, per_row
 from genbound.reports.quoting import quote_percent
 from genbound.results import Bound, Series
 
@@ -46,6 +45,7 @@ class Target:
         self.name = (request.model_names or range(request.models))[self.place]
         self.design: Design = "pairs" if request.paired else "split"
         self.signals, members = request.by_model()
+        self.order = record_order(self.signals, members, self.place, request.signal)
         self.is_member = members[self.place] == 1
         if self.is_member.all() or not self.is_member.any():
             raise InvalidInput(
@@ -58,26 +58,21 @@ class Target:
             raise InvalidInput(
                 "base", "has members; name a model that trained on no record", code="premise"
             )
-        others = [each for each in range(request.models) if each not in (self.place, self.base)]
+        models = model_order(self.signals, members, self.order)
+        others = [each for each in models if each not in (self.place, self.base)]
         self.coins = len(self.is_member) // 2 if request.paired else len(self.is_member)
         self.references = references.unrelated(members, self.place, others, self.coins)
         self.related = len(others) - len(self.references)
         if not self.references and self.base is not None:
             self.references = [self.base]
-        self.scale = references.Scale(request.signal, self.signals, self.place)
-        if not request.paired and references.looks_transposed(self.signals, self.scale):
-            raise InvalidInput(
-                "signals",
-                f"reads as {request.models:,} models of {len(self.is_member):,} records, but its "
-                "rows differ as records do; transpose it and `members`, to give a row to a model",
-                code="wrong_shape",
-            )
+        some = self.signals[:, self.order[:: 1 + self.signals.size // 100_000]]
+        self.scale = references.Scale(request.signal, np.r_[self.signals[self.place], some.ravel()])
         self.logits, self.probabilities = self.scale.convert(self.signals[self.place])
         sides = members[self.references]
         # Whether the references' members depend on the target's, as balanced masks do.
         self.balanced = self._match_counts(sides)
         self.table = references.References(
-            self.signals, np.array(self.references), sides, self.scale
+            self.signals, np.array(self.references), sides, self.scale, self.order
         )
         self.seen = self.table.moments(progress) if self.references else None
 
@@ -88,7 +83,8 @@ class Target:
         if self.coins * self.is_member.var() * difference**2 <= 9 * counts.var():
             return False
         generator = trial_generator(self.request.seed, "references")
-        references.give_up(sides, references.surplus(counts, self.is_member, generator), generator)
+        surplus = references.surplus(counts[self.order], self.is_member[self.order], generator)
+        references.give_up(sides, self.order, surplus, generator)
         if self.request.paired:
             references.mirror(sides, self.is_member)
         return True
@@ -110,12 +106,14 @@ class Target:
             yield "lira-online", lira
             generator = trial_generator(self.request.seed, "weights")
             weights = combined.weights(self.table, population, self.logits, generator)
-            yield "combined", weights @ combined.features(lira, rmia, self.logits, outside)
+            features = combined.features(lira, rmia, self.logits, outside)
+            # A matrix product could round a record's sum differently in another place.
+            yield "combined", (weights[:, None] * features).sum(axis=0)
 
     def loss_alone(self) -> Floats:
         """The loss attack, with even the stand-in for an infinite logit set by the target alone."""
-        own = self.signals[[self.place]]
-        return self._fit(references.Scale(self.request.signal, own, 0).convert(own[0])[0])
+        own = self.signals[self.place]
+        return self._fit(references.Scale(self.request.signal, own).convert(own)[0])
 
     def recommended(self, names: Collection[str]) -> str:
         if len(self.references) < 2:
@@ -192,7 +190,9 @@ def report(request: MembershipAttackRequest, progress: Progress) -> MembershipAt
         attacks=rocs,
         scores=Array(scores),
         risk=None if risk is None else Array(risk),
-        per_row=_per_row(request, {"member": target.is_member, "score": scores, "risk": risk}),
+        per_row=per_row(
+            request.pairs, _record_ids(request), member=target.is_member, score=scores, risk=risk
+        ),
         most_exposed=[] if margins is None else _most_exposed(target, scores, margins),
         ceiling=ceiling,
         ceiling_curve=ceiling_curve,
@@ -264,14 +264,6 @@ def _beside_ceiling(roc: Roc, ceiling: list[Bound]) -> list[str]:
     ]
 
 
-def _per_row(request: MembershipAttackRequest, columns: dict[str, Any]) -> Table:
-    """The records are named by their rows of the data, else by their ids, else by their places."""
-    if request.pairs is not None:
-        return Table.with_ids("row", request.pairs.dense(np.int64).ravel(), columns)
-    ids = _record_ids(request) or np.arange(len(columns["score"]))
-    return Table.with_ids("record", ids, columns)
-
-
 def _record_ids(request: MembershipAttackRequest) -> list[str] | None:
     if len(request.signals.shape) != 2:
         return None
@@ -313,8 +305,6 @@ def _warnings(
         )
     if not target.references:
         yield "without references only the loss attack ran, and it misses most leaks."
-    if request.models > len(target.is_member):
-        yield f"`signals` was read as {request.models:,} models; give a row to each model."
     for roc in rocs.values():
         sides = zip(roc.operating_points, ceiling, strict=False)
         if any(point.interval[0] > most.number() for point, most in sides):

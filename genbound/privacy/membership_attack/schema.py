@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, StrictStr
+from pydantic import Field, StrictBool, StrictStr
 
 from genbound.bounds.premises.verdicts import extent
 from genbound.data.arrays import Array
@@ -95,6 +95,11 @@ class MembershipAttackRequest(Model):
         description="The model that the target was fine-tuned from. `calibrated` compares with it "
         "alone, and it is a reference only if there is no other.",
     )
+    many_models: StrictBool = Field(
+        False,
+        description="Confirms that an array `signals` with more rows than columns has a row for "
+        "each model, and so more models than records.",
+    )
     pairs: Array | None = Field(
         None, description="For a supersample, the plan's `pairs`: records are then named by row."
     )
@@ -126,6 +131,15 @@ class MembershipAttackRequest(Model):
     @property
     def models(self) -> int:
         return self.members.shape[-2 if self.paired else 0]
+
+    @property
+    def could_be_sideways(self) -> bool:
+        """Whether there are more models than records, and nobody has said that this is meant."""
+        signals = self.signals
+        # Of a table, `is_transposed` has asked already.
+        is_stated = signals.source_rows or getattr(signals.reference, "transpose", None) is not None
+        is_long = len(signals.shape) == 2 and signals.shape[0] > signals.shape[1]
+        return is_long and not (self.paired or self.many_models or is_stated)
 
     @property
     def model_names(self) -> list[str]:
@@ -271,6 +285,14 @@ def _check_shapes(request: MembershipAttackRequest) -> None:
             "signals",
             f"reads as {request.models:,} models; give a row to a model, not a record",
             code="wrong_shape",
+        )
+    if request.could_be_sideways:
+        raise InvalidInput(
+            "many_models",
+            f"`signals` reads as {signals[0]:,} models of {signals[1]:,} records. If that is "
+            "so, set this to true. If a row is a record, transpose `signals` and `members`: with "
+            "`.T` in Python, or with `signals.transpose` and `members.transpose` for files",
+            code="ambiguous",
         )
     if request.pairs is not None:
         if not request.paired:

@@ -73,8 +73,9 @@ def test_with_many_references_lira_is_its_authors_likelihood_ratio():
     )
     result = attack(logits, members)
     plain = inside.logpdf(logits[0]) - outside.logpdf(logits[0])
-    sides, scale = members[1:].astype(np.uint8), Scale("logit", logits, 0)
-    seen = References(logits, np.arange(1, 401), sides, scale).moments(no_progress)
+    sides, order = members[1:].astype(np.uint8), logits[0].argsort()
+    scale = Scale("logit", np.r_[logits[0], logits[:, order[::3]].ravel()])
+    seen = References(logits, np.arange(1, 401), sides, scale, order).moments(no_progress)
     ours = Population.fit(seen).lira_online(logits[0], seen)
     assert spearmanr(ours, plain).statistic > 0.99
     assert result.attacks["lira-online"].auc == pytest.approx(roc_auc_score(members[0], ours))
@@ -200,11 +201,44 @@ def test_balanced_masks_certify_only_the_epsilon_of_the_loss_attack(paired):
     assert paired or certified.value < result.epsilon.value
 
 
-def test_swapped_axes_are_refused_but_many_models_on_few_records_are_not():
+def test_an_array_with_more_rows_than_columns_is_asked_about(tmp_path):
     logits, members = leaky(15, 8, 500)
-    with refused("wrong_shape", "signals"):
-        attack(logits.T, members.T)
-    assert attack(*leaky(15, 200, 40, gap=4)).leaks
+    # Where all records are equally hard, nothing in the numbers shows which axis is which.
+    for signals in (logits, logits - logits.mean(axis=0)):
+        with refused("ambiguous", "many_models", "500"):
+            attack(signals.T, members.T)
+    many = leaky(15, 200, 40, gap=4)
+    with refused("ambiguous", "many_models"):
+        attack(*many)
+    assert attack(*many, many_models=True).leaks
+
+    def saved(arrays, transpose):
+        for name, array in zip("ab", arrays, strict=True):
+            np.save(tmp_path / name, array)
+        return [{"dataset": tmp_path / f"{name}.npy", "transpose": transpose} for name in "ab"]
+
+    assert attack(*saved([logits.T, members.T], True)).auc == attack(logits, members).auc
+    assert attack(*saved(many, False)).leaks
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("coarse", [False, True])
+def test_the_order_of_models_and_records_changes_no_figure(balanced, coarse):
+    generator, records = np.random.default_rng(3), 31_000
+    members = generator.random((8, records)) < 0.5
+    if balanced:
+        members = generator.permuted(np.arange(8)[:, None].repeat(records, 1) < 4, axis=0)
+    signals = generator.normal(size=records) + members + generator.normal(size=members.shape)
+    signals = signals > 1 if coarse else signals
+    models, order = generator.permutation(8), generator.permutation(records)
+    given = attack(signals, members)
+    moved = attack(
+        signals[models][:, order], members[models][:, order], target=int(models.argmin())
+    )
+    assert (moved.attacks, moved.epsilon) == (given.attacks, given.epsilon)
+    assert sorted(moved.scores) == sorted(given.scores)
+    # Records that are alike in every model may swap their draws.
+    assert coarse or (moved.risk == given.risk[order]).all()
 
 
 def test_with_independent_masks_the_scores_do_not_read_the_targets_members():
@@ -346,6 +380,6 @@ def test_a_faulty_request_is_refused_with_its_cause(changes, field, code):
 def test_tiny_and_extreme_tables_give_finite_answers(models, records, scale, seed):
     logits, members = leaky(seed, models, records)
     members[0, :2] = True, False
-    result = attack(logits * scale, members, false_positive_rates=[0.1])
+    result = attack(logits * scale, members, false_positive_rates=[0.1], many_models=True)
     assert np.isfinite(result.scores).all()
     assert result.risk is None or ((result.risk >= 0) & (result.risk <= 1)).all()
