@@ -589,7 +589,7 @@ def evaluate(
         unanswered: `worst` counts a row without a predicted class as wrong, one without a
             grade as 0, and one without a loss as `loss_bound`. A verdict that such rows
             would help, as the baseline's help a gain, is withheld. By default such a row is
-            refused.
+            refused. A `judge` must grade every row.
         judge: A column of cheap grades for every row, such as a language model's. `grade`
             is then given only for a random part of the rows. The judge may be biased.
         baseline_judge: The judge's grades for the baseline, if `baseline` too is given only

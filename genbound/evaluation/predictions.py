@@ -25,6 +25,8 @@ ColumnName: TypeAlias = Annotated[str, Field(max_length=1000)]
 _FEW_CLASSES = 100
 # So many rows must point to a class under another name.
 _MIN_EVIDENCE = 5
+# Inspect numbers the items of every task from 1, so only this column tells two tasks apart.
+QUESTION_COLUMN = "input"
 
 
 def column_field(description: str, default: Any = None) -> Any:

@@ -13,15 +13,13 @@ from genbound.data.combining import FILE_COLUMN
 from genbound.data.frames import quoted
 from genbound.errors import FaultCode, InvalidInput
 from genbound.evaluation.compare.request import MAX_MODELS, CompareRequest
-from genbound.evaluation.predictions import Columns
+from genbound.evaluation.predictions import QUESTION_COLUMN, Columns
 from genbound.numerics.notation import Floats, Indices
 
 # A table must fill a tenth of its grid of models and items, unless the grid is smaller than this.
 _SMALL_GRID = 10**7
 # The guard looks at this many of the main ways in which the models differ.
 _CONTRASTS = 3
-# Inspect numbers the items of every task from 1, so only this column tells two tasks apart.
-_QUESTION = "input"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,21 +62,21 @@ def read_grades(request: CompareRequest) -> GradeGrid:
         averaged = f"In {repeated:,} cases a model answered an item more than once; those grades"
         warnings.append(f"{averaged} are averaged, and the item counts once.")
 
-    row_of_item = np.zeros(shape[1], dtype=np.intp)
-    row_of_item[items] = np.arange(columns.size)
-    leaders = row_of_item[items]
-    clusters = _clusters_of_items(columns, leaders, row_of_item[kept])
-    if _QUESTION in columns.table.columns and _varies_within_items(columns, _QUESTION, leaders):
+    clusters = _clusters_of_items(columns, items, kept)
+    has_questions = QUESTION_COLUMN in columns.table.columns
+    if has_questions and _describing_rows(columns, QUESTION_COLUMN, items) is None:
         warnings.append(
-            f"Column {quoted(_QUESTION)} differs between rows of one item. Check that the models "
-            "answered the same questions, and not other ones with the same ids."
+            f"Column {quoted(QUESTION_COLUMN)} differs between rows of one item. Check that the "
+            "models answered the same questions, and not other ones with the same ids."
         )
-    suspects = []
-    if not request.independent_rows:
-        finder = _tie_finder(columns, leaders, row_of_item[kept], clusters)
-        outcomes = _outcomes(grades) if finder.has_candidates else ()
-        found = {suspect.column: suspect for each in outcomes for suspect in finder.suspects(each)}
-        suspects = [found[column] for column in sorted(found)]
+    finders = [] if request.independent_rows else [*_tie_finders(columns, items, kept, clusters)]
+    found = {
+        suspect.column: suspect
+        for outcomes in (_outcomes(grades) if finders else ())
+        for finder in finders
+        for suspect in finder.suspects(outcomes)
+    }
+    suspects = [found[column] for column in sorted(found)]
     return GradeGrid(names, np.ascontiguousarray(grades), bound, clusters, suspects, warnings)
 
 
@@ -137,35 +135,49 @@ def _items_to_keep(
     return common, [f"{gaps}. The ranking is only for items that all of them answer."]
 
 
-def _clusters_of_items(columns: Columns, leaders: Indices, rows: Indices) -> Indices | None:
-    """`leaders` has, for each row, the row that stands for its item. `rows` are those kept."""
+def _clusters_of_items(columns: Columns, items: Indices, kept: Indices) -> Indices | None:
+    """The cluster of each item that is kept. One row of an item is enough to name it."""
     clusters = columns.clusters()
     if clusters is None:
         return None
-    if (clusters != clusters[leaders]).any():
+    rows = _describing_rows(columns, columns.infos("cluster")[0].name, items)
+    if rows is None:
         raise InvalidInput(
             "cluster",
             "differs between rows of one item, and an item must lie in one cluster. If items are "
             "numbered anew in each cluster, give them ids of their own",
             code="mismatch",
         )
-    return np.unique(clusters[rows], return_inverse=True)[1]
+    if lacking := np.count_nonzero(clusters[rows[kept]] < 0):
+        message = f"has no value for {lacking:,} of the items; give each item its cluster"
+        raise InvalidInput("cluster", message, code="missing_values")
+    return np.unique(clusters[rows[kept]], return_inverse=True)[1]
 
 
-def _tie_finder(
-    columns: Columns, leaders: Indices, rows: Indices, clusters: Indices | None
-) -> TieFinder:
-    """Looks at one row for each item, and at the columns that describe an item, not an answer."""
+def _tie_finders(
+    columns: Columns, items: Indices, kept: Indices, clusters: Indices | None
+) -> Iterator[TieFinder]:
+    """One for each unused column that describes an item, not an answer, and could be an id."""
     frame = columns.table.frame
-    unused = frame.columns.keys() - columns.used
-    varying = (name for name in unused if _varies_within_items(columns, name, leaders))
-    scored = columns.scored(np.arange(frame.rows))[rows]
-    return TieFinder(frame, {*columns.used, *varying}, scored, None, clusters)
+    for name in frame.columns.keys() - columns.used:
+        if (rows := _describing_rows(columns, name, items)) is not None:
+            scored = columns.scored(np.arange(frame.rows))[rows[kept]]
+            finder = TieFinder(frame, frame.columns.keys() - {name}, scored, None, clusters)
+            if finder.has_candidates:
+                yield finder
 
 
-def _varies_within_items(columns: Columns, name: str, leaders: Indices) -> bool:
-    cells, scored = columns.table.frame.load(name), columns.scored(np.arange(columns.table.rows))
-    return not cells.take(scored).equals(cells.take(scored[leaders]))
+def _describing_rows(columns: Columns, name: str, items: Indices) -> Indices | None:
+    """For each item, a row that holds its value in this column; None if an item has two values.
+
+    A missing cell is no second value, since only some of the stacked files may have the column.
+    """
+    cells = columns.table.frame.load(name).take(columns.scored(np.arange(columns.table.rows)))
+    filled = np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False))
+    rows = np.zeros(items.max() + 1, dtype=np.intp)
+    rows[items] = np.arange(len(items))
+    rows[items[filled]] = filled
+    return rows if cells.take(filled).equals(cells.take(rows[items[filled]])) else None
 
 
 def _outcomes(grades: Floats) -> Iterator[Floats]:

@@ -102,7 +102,8 @@ class CompareRequest(Model):
         roles: dict[str, Any] = {f: (self.column_for(f), Labels) for f in ("model", "item")}
         roles |= {field: (name, Vector) for field, name in self.grade_columns.items()}
         roles["cluster"] = self.cluster, Labels
-        return Columns(self.table, roles, False, may_have_gaps=self.grade_columns, where=self.where)
+        gapped = [*self.grade_columns, "cluster"]
+        return Columns(self.table, roles, False, may_have_gaps=gapped, where=self.where)
 
 
 def check(request: CompareRequest) -> None:

@@ -373,6 +373,7 @@ METRICS: dict[str, Metric] = {
         _pass_at,
         _ACCURACY.evidence,
         detail="k",
+        assumes=(Premise("fixed-tries", "The number of tries did not depend on how they went."),),
         always_listed=False,
     ),
     "loss": _mean("mean loss", ("loss",), _losses, unit="loss", higher_is_better=False),

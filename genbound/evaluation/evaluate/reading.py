@@ -15,7 +15,7 @@ from genbound.evaluation.evaluate.metrics import Task
 from genbound.evaluation.evaluate.request import MAX_GROUPS, EvaluateRequest
 from genbound.evaluation.evaluate.rows import Scope, ScoredRows
 from genbound.evaluation.measures import unlike_the_rest
-from genbound.evaluation.predictions import Columns
+from genbound.evaluation.predictions import QUESTION_COLUMN, Columns
 from genbound.evaluation.prevalence import prevalence_range
 from genbound.numerics.notation import Floats
 
@@ -96,6 +96,11 @@ def _read_clusters(table: ScoredTable) -> None:
     # In a log, a wider `cluster` may hold several questions.
     items = request.columns_with_role("item")
     rows.questions = columns.categories_of_column(items[0])[1] if items else rows.clusters
+    asked, reference = columns.table.columns.get(QUESTION_COLUMN), columns.table.reference
+    if items and reference and reference.stack and asked and asked.type != "list":
+        cells = columns.table.frame.load(QUESTION_COLUMN).dictionary_encode(null_encoding="encode")
+        pairs = rows["questions"] * len(cells.dictionary) + columns.scored(cells.indices.to_numpy())
+        rows.questions = np.unique(pairs, return_inverse=True)[1]
 
 
 def _task(request: EvaluateRequest, columns: Columns) -> Task | None:
@@ -142,9 +147,8 @@ def _allow_unanswered(table: ScoredTable, name: str, missing: np.ndarray) -> Non
             table.rows.baseline_gaps = missing
         return
     cure = 'to count those as wrong, set `unanswered` to "worst"'
-    if name == "grade" or (name == "baseline" and table.request.judge is not None):
-        judge = "judge" if name == "grade" else "baseline_judge"
-        cure += f"; if only a random part was graded, name a `{judge}` for all rows"
+    if name == "grade":
+        cure += "; if only a random part was graded, name a `judge` for all rows"
     first = table.columns.scored(np.arange(table.columns.table.rows))[missing.argmax()] + 1
     raise InvalidInput(name, f"{gaps}, first in row {first}; {cure}", code="missing_values")
 
@@ -287,7 +291,9 @@ def _read_grades(table: ScoredTable) -> None:
     rows.scope.grade_bound = request.grade_bound or 1
     rows.grades = _bounded(table, "grade", "grade", in_part=request.has("judge"))
     if request.compared == "grade":
-        in_part = request.has("baseline_judge")
+        in_part, unchecked = request.has("baseline_judge"), np.isnan(rows.grades)
+        if not in_part and unchecked.any():
+            _refuse_baseline_of_checked_rows(table.columns.numbers("baseline")[unchecked])
         rows.baseline_grades = _bounded(table, "baseline", "grade", in_part=in_part)
     if request.has("judge"):
         rows.judge = _judges_grades(table, "judge")
@@ -298,11 +304,24 @@ def _read_grades(table: ScoredTable) -> None:
         )
 
 
+def _refuse_baseline_of_checked_rows(unchecked: Floats) -> None:
+    """Such gaps are not unanswered rows: counted as 0, they would inflate the gain."""
+    if np.isnan(unchecked).all():
+        message = "is given only for the checked rows; name a `baseline_judge` for all rows"
+        raise InvalidInput("baseline", message, code="missing_values")
+
+
 def _judges_grades(table: ScoredTable, name: str) -> Floats:
     """They may have fractions where the true grades have none, but not another range."""
     grades, bound = table.columns.numbers(name), table.rows.scope.grade_bound
-    _allow_unanswered(table, name, np.isnan(grades))
-    grades = np.nan_to_num(grades)
+    if gaps := np.count_nonzero(np.isnan(grades)):
+        # Were these rows left unchecked too, the limits would be for the answered rows alone.
+        raise InvalidInput(
+            name,
+            f"has a missing value in {gaps:,} of {len(grades):,} rows. Give a row without an "
+            "answer 0 here, and also 0 as its true grade if it is among those drawn for checking",
+            code="missing_values",
+        )
     if grades.min() < 0 or grades.max() > bound:
         raise InvalidInput(
             name,

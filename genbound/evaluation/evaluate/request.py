@@ -112,7 +112,8 @@ class EvaluateRequest(Model):
         None,
         description="`worst` counts a row without a predicted class as wrong, one without a grade "
         "as 0, and one without a loss as `loss_bound`. A verdict that such rows would help, as the "
-        "baseline's help a gain, is withheld. By default such a row is refused.",
+        "baseline's help a gain, is withheld. By default such a row is refused. A `judge` must "
+        "grade every row.",
     )
     judge: ColumnName | None = column_field(
         "A column of cheap grades for every row, such as a language model's. `grade` is then "

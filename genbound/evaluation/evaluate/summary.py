@@ -104,6 +104,8 @@ def _describe_verdict(table: ScoredTable, claim: ClaimAnswer, asked: str, doubt:
     if doubt is not None:
         return f"{asked} is undecided ({measured}). {doubt}"
     if claim.verdict == "undecided":
+        if advice is None and isinstance(table.request.prevalence, list):
+            advice = "More rows may never decide it, unless the range of `prevalence` is narrower."
         advice = advice or "These rows cannot say how many would decide it."
         return f"{asked} is undecided: it is {_span(claim)} ({measured}). {advice}"
     if (claim.verdict == "holds") == (claim.side == "lower"):

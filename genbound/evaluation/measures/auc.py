@@ -6,15 +6,15 @@ independent, and each has the true AUC as its mean, so Gaffke's limit applies to
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from genbound.bounds.premises.held_out import MEAN_SOURCE
-from genbound.evaluation.measures.deals import limit_around, seeded_by
-from genbound.evaluation.measures.means import Mean
+from genbound.evaluation.measures.deals import WorstDeal, deals_needed, limit_around, seeded_by
+from genbound.evaluation.measures.means import Mean, cluster_means
 from genbound.evaluation.measures.measure import UNIT, Measure, Range
 from genbound.numerics.notation import Floats, Indices
 from genbound.reports.quoting import Direction
@@ -86,8 +86,6 @@ class _Auc(Measure):
     Larger blocks vary less, but the limit also pays a block's worth for what was not seen, which
     matters most near an end of the range. So each possible value of the AUC is tested with a size
     of block that suits it. Only the true value's test can err, so δ is not shared.
-
-    However lucky the deal, a limit is never tighter than those of `undealt`, which use none.
     """
 
     source = MEAN_SOURCE
@@ -100,18 +98,12 @@ class _Auc(Measure):
         possible: Range,
         class_sizes: Sequence[int],
         blocks_of: Callable[[int], Measure],
-        undealt: Sequence[Measure] = (),
     ) -> None:
         super().__init__(estimate, count, possible)
         self.rarer, self.commoner = sorted(class_sizes)
-        self.blocks_of, self.undealt = cache(blocks_of), undealt
+        self.blocks_of = cache(blocks_of)
 
     def _limit(self, side: Direction, delta: float, growth: float) -> float:
-        limits = [each.limit(side, delta, growth) for each in self.undealt]
-        limits.append(self._dealt_limit(side, delta, growth))
-        return min(limits) if side == "lower" else max(limits)
-
-    def _dealt_limit(self, side: Direction, delta: float, growth: float) -> float:
         sign, far_end = (1, 1.0) if side == "lower" else (-1, 0.0)
 
         def signed_limit(size: int) -> float:
@@ -136,22 +128,25 @@ def _of_rows(columns: list[Floats], positive: NDArray[np.bool], possible: Range)
     positives, negatives = int(positive.sum()), int((~positive).sum())
     beaten = [(each.below + each.up_to) / 2 for each in rankings]
     generator = seeded_by(negatives, *beaten)
-    turns = generator.permutation(positives), generator.permutation(negatives)
 
-    def blocks_of(count: int) -> Measure:
+    def blocks_of(turns: list[Indices], count: int) -> Measure:
         ups, downs = (each % count for each in turns)
         wins = np.bincount(ups, _less_baseline([each.beaten(ups, downs) for each in rankings]))
         return Mean(wins / (np.bincount(ups) * np.bincount(downs)), possible)
 
     estimate, rarer = float(_less_baseline(beaten).mean() / negatives), min(positives, negatives)
-    undealt = []
-    if len(positive) <= _FEW_ROWS:
+    sizes, is_short = (positives, negatives), len(positive) <= _FEW_ROWS
+    deals, undealt = [], []
+    for _ in range(deals_needed(_less_baseline(beaten)) if is_short else 1):
+        turns = [generator.permutation(size) for size in sizes]
+        deals.append(_Auc(estimate, rarer, possible, sizes, partial(blocks_of, turns)))
+    if is_short:
         # Each row's own AUC, against all rows of the other class.
         mirrored = [_Ranking(-down, -up) for up, down in zip(*sides, strict=True)]
         beating = [(each.below + each.up_to) / 2 for each in mirrored]
         shares = _less_baseline(beaten) / negatives, _less_baseline(beating) / positives
         undealt = [Mean(each, possible) for each in shares]
-    return _Auc(estimate, rarer, possible, (positives, negatives), blocks_of, undealt)
+    return WorstDeal(deals, undealt)
 
 
 def _sorted_rows(columns: list[Floats]) -> list[Floats]:
@@ -175,7 +170,7 @@ class _Deal(NamedTuple):
 def _of_clusters(
     columns: list[Floats], positive: NDArray[np.bool], clusters: Indices, possible: Range
 ) -> Measure:
-    clusters, generator = _numbered_by_content(columns, positive, clusters)
+    clusters, marks = _numbered_by_content(columns, positive, clusters)
     ups, downs = clusters[positive], clusters[~positive]
     sizes = [np.bincount(each, minlength=clusters.max() + 1) for each in (ups, downs)]
     kinds = np.where(sizes[1] == 0, _POSITIVE, np.where(sizes[0] == 0, _NEGATIVE, _MIXED))
@@ -193,7 +188,10 @@ def _of_clusters(
 
     one, own = np.zeros_like(kinds), np.arange(len(kinds))
     estimate = float(np.clip((wins(one, one).sum() - wins(own, own).sum()) / pairs, *possible))
-    pools = [generator.permutation(np.flatnonzero(kinds == kind)) for kind in range(3)]
+    # The marks tell only the order within each class, and these how the two classes interleave.
+    placed = [cluster_means((each.below + each.up_to) / 2, ups) for each in rankings]
+    generator = seeded_by(marks, *placed)
+    deals = deals_needed(_less_baseline(placed)) if len(kinds) <= _FEW_ROWS else 1
 
     def mean_of_blocks(dealt: _Deal) -> Measure:
         seated = [
@@ -207,17 +205,23 @@ def _of_clusters(
         values = (totals[met > 0] / met[met > 0]).clip(*possible)
         return _WithUnfilled(values, dealt.blocks - len(values), possible)
 
-    if len(pools[_MIXED]):
-        blocks = mean_of_blocks(_deal_mixed(pools, generator))
-        return _Auc(estimate, len(kinds), possible, (1, 1), lambda _: blocks)
-    held = [len(each) for each in holders]
-    return _Auc(estimate, min(held), possible, held, lambda n: mean_of_blocks(_deal_pure(pools, n)))
+    def dealt_anew() -> Measure:
+        pools = [generator.permutation(np.flatnonzero(kinds == kind)) for kind in range(3)]
+        if len(pools[_MIXED]):
+            blocks = mean_of_blocks(_deal_mixed(pools, generator))
+            return _Auc(estimate, len(kinds), possible, (1, 1), lambda _: blocks)
+        held = [len(each) for each in holders]
+        return _Auc(
+            estimate, min(held), possible, held, lambda n: mean_of_blocks(_deal_pure(pools, n))
+        )
+
+    return WorstDeal([dealt_anew() for _ in range(deals)])
 
 
 def _numbered_by_content(
     columns: list[Floats], positive: NDArray[np.bool], clusters: Indices
-) -> tuple[Indices, np.random.Generator]:
-    """Numbers the clusters by their rows rather than by their names, and seeds a deal from that."""
+) -> tuple[Indices, NDArray[np.uint64]]:
+    """Numbers the clusters by their rows rather than by their names, and gives a mark for each."""
     rows = positive.astype(np.intp)
     for column in columns:
         ranks = np.unique(column, return_inverse=True)[1]
@@ -226,7 +230,7 @@ def _numbered_by_content(
     marks = np.zeros(clusters.max() + 1, dtype=np.uint64)
     np.add.at(marks, clusters, np.random.default_rng(0).bit_generator.random_raw(len(rows))[rows])
     order = np.argsort(marks)
-    return np.argsort(order)[clusters], seeded_by(marks[order])
+    return np.argsort(order)[clusters], marks[order]
 
 
 def _deal_pure(pools: list[Indices], blocks: int) -> _Deal:

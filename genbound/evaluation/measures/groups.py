@@ -7,7 +7,13 @@ from itertools import combinations
 import numpy as np
 
 from genbound.bounds.premises.held_out import MEAN_SOURCE
-from genbound.evaluation.measures.deals import dealt_means, limit_around, seeded_by
+from genbound.evaluation.measures.deals import (
+    WorstDeal,
+    deals_needed,
+    dealt_means,
+    limit_around,
+    seeded_by,
+)
 from genbound.evaluation.measures.derived import Derived
 from genbound.evaluation.measures.means import Mean, Proportion
 from genbound.evaluation.measures.measure import OPPOSITE, POWER, Measure, Range, outward
@@ -99,8 +105,16 @@ class Gap(Derived):
         groups = [(_sorted_values(part), part) for part in self.parts]
         groups.sort(key=lambda group: (len(group[0]), bytes(group[0])))
         generator = seeded_by(*(values for values, _ in groups))
-        shuffled = [(generator.permutation(values), part) for values, part in groups]
-        return [_Difference(*smaller, *larger) for smaller, larger in combinations(shuffled, 2)]
+        shuffle = generator.permutation
+        return [
+            WorstDeal(
+                [
+                    _Difference(shuffle(values), part, shuffle(others), other)
+                    for _ in range(deals_needed(values, others))
+                ]
+            )
+            for (values, part), (others, other) in combinations(groups, 2)
+        ]
 
 
 class _Difference(Measure):

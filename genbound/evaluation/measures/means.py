@@ -17,6 +17,8 @@ from genbound.numerics.notation import Floats, Indices
 from genbound.reports.quoting import Direction
 
 GROWING_SOURCE = "Ville 1939; Waudby-Smith and Ramdas 2024, Estimating means by betting"
+# So many questions that end early with one pass, and none that ends otherwise, are no accident.
+_MIN_STOPPED = 5
 
 
 class Proportion(Measure):
@@ -173,6 +175,15 @@ def pass_at(k: int, passed: NDArray[np.bool], questions: Indices) -> Measure:
             "claims",
             f"`pass_at[{k}]` needs {k:,} samples of every question, and one has {fewest:,}",
             code="too_few",
+        )
+    passes = (samples - failures)[samples < samples.max(initial=0)]
+    if len(passes) >= _MIN_STOPPED and (passes == 1).all():
+        raise InvalidInput(
+            "claims",
+            f"the tries seem to have stopped at the first pass, which inflates `pass_at[{k}]`: all "
+            f"{len(passes):,} questions with fewer tries than the most have exactly one pass. Fix "
+            "the number of tries beforehand",
+            code="premise",
         )
     all_fail = np.ones(len(samples))
     for drawn in range(k if len(samples) else 0):

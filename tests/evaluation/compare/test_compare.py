@@ -185,3 +185,25 @@ def test_uploaded_logs_are_ranked_by_the_service(embedded, tmp_path):
     with genbound.Client(embedded.url) as client:
         first, *others = (client.upload(path).id for path in write_logs(tmp_path))
         assert client.run("compare", table={"dataset": first, "stack": others}) == EXPECTED
+
+
+@pytest.mark.parametrize("described", ["large", "small"])
+def test_a_column_that_only_one_of_the_files_has_is_suspected_and_can_be_the_cluster(
+    tmp_path, described
+):
+    repeated = WIDE.head(20).loc[np.repeat(np.arange(20), 15)].reset_index(names="story")
+    for name in SKILLS:
+        columns = [name, "story"] if name == described else [name]
+        rows = repeated[columns].rename(columns={name: "ok"})
+        rows.to_csv(tmp_path / f"{name}.csv", index_label="q")
+    first, *others = sorted(tmp_path.iterdir())
+    fields = {"table": {"dataset": first, "stack": others}, "item": "q", "grade": "ok"}
+    doubted, clustered = genbound.compare(**fields), genbound.compare(**fields, cluster="story")
+    assert doubted.withheld_pairs
+    assert pairs(doubted) == pairs(clustered)
+    assert clustered.clusters == 20
+
+
+def test_an_item_without_a_cluster_is_refused():
+    with refused("missing_values", "cluster", 10):
+        genbound.compare(LONG.assign(c=(LONG.q // 5).where(LONG.q >= 10)), **NAMED, cluster="c")

@@ -201,3 +201,29 @@ def test_checked_rows_from_one_topic_are_refused_although_no_field_names_the_top
     assert evaluate(table | records, "accuracy >= 0.6").passed
     with refused("premise", "grade", "'topic'"):
         evaluate(table | {"topic": np.where(checked | (rows % 9 == 0), "easy", "hard")})
+
+
+def test_gaps_that_would_make_the_checked_rows_differ_from_the_rest_are_never_filled_in():
+    table = judged(np.random.default_rng(0))
+    unanswered = np.arange(6300) % 30 == 0
+    blank = {name: np.where(unanswered, np.nan, cells) for name, cells in table.items()}
+    with refused("missing_values", "judge", 210):
+        evaluate(blank, unanswered="worst")
+    baseline = 0 * table["grade"] + (np.arange(6300) % 20 == 0)
+    with refused("missing_values", "baseline", "`baseline_judge`"):
+        evaluate(table | {"baseline": baseline}, "grade_gain >= 0", unanswered="worst")
+
+
+def test_tries_that_stop_at_the_first_pass_are_refused_but_other_unequal_numbers_are_not():
+    rng = np.random.default_rng(0)
+    first_pass = rng.geometric(0.3, 200)
+    tries = np.minimum(first_pass, 5)
+    question, stopped = np.repeat(np.arange(200), tries), np.zeros(tries.sum())
+    stopped[tries.cumsum() - 1] = first_pass <= 5
+    with refused("premise", "claims"):
+        evaluate({"grade": stopped, "cluster": question}, "pass_at[1] >= 0.4")
+    claim = answer(
+        {"grade": rng.random(len(question)) < 0.3, "cluster": question}, "pass_at[1] >= 0.4"
+    )
+    assert claim.low < 0.3 < claim.high
+    assert "fixed-tries" in {each.name for each in claim.bound.conditions}

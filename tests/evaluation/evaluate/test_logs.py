@@ -111,3 +111,13 @@ def test_an_uploaded_log_is_gated_over_http_by_a_claim_in_text(write, embedded):
     request = {"table": {"dataset": log.id}, "claims": ["pass@2 >= 80%"]}
     (claim,) = embedded.submit("evaluate", request, wait=60)["result"]["claims"]
     assert (claim["verdict"], claim["low"]) == ("holds", pytest.approx(beta.ppf(0.05, 90, 11)))
+
+
+def test_stacked_logs_pool_the_tries_of_a_question_but_not_of_two_tasks_that_share_ids(tmp_path):
+    right, wrong = tmp_path / "right.json", tmp_path / "wrong.json"
+    right.write_text(json.dumps(logs.inspect_log([["C", "C"]] * 50)))
+    for wording, chance in [("question", 5 / 6), ("riddle", 0.5)]:
+        text = json.dumps(logs.inspect_log([["I", "I"]] * 50))
+        wrong.write_text(text.replace("question", wording))
+        result = genbound.evaluate({"dataset": right, "stack": [wrong]}, claims=["pass_at[2] >= 0"])
+        assert result.claims[0].estimate == pytest.approx(chance)

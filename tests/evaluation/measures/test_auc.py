@@ -134,3 +134,25 @@ def test_the_order_of_rows_and_the_names_of_clusters_change_nothing(clusters, ha
     assert limits(second) == pytest.approx(limits(first), abs=1e-9)
     assert first.randomized
     assert first.growing is None
+
+
+@pytest.mark.parametrize(("size", "clustered"), [(8, True), (15, False)])
+def test_the_exact_chance_of_a_miss_is_below_delta_if_each_class_has_two_scores(size, clustered):
+    # A pair is in order only if its positive is high and its negative low, so the AUC is a product.
+    rows, positive = np.arange(size), np.arange(2 * size) < size
+    cells = np.array(list(itertools.product(range(size + 1), repeat=2)))
+    scores = [np.r_[np.where(rows < x, 3.0, 0), np.where(rows < y, 1.0, 4)] for x, y in cells]
+    clusters = np.arange(2 * size) if clustered else None
+    lows = np.array([auc_of(each, positive, clusters).limit("lower", 0.05) for each in scores])
+    rates = np.array(list(itertools.product(np.linspace(0, 1, 61), repeat=2)))
+    masses = stats.binom.pmf(cells, size, rates[:, None]).prod(2)
+    assert 0.03 < np.sum(masses * (lows > rates.prod(1)[:, None]), axis=1).max() <= 0.05
+
+
+def test_the_exact_chance_of_a_miss_is_below_delta_for_mixed_clusters_of_two_kinds():
+    # Only a good cluster's positive outranks a negative, and only that of another good one.
+    positive, clusters, counts = np.tile([True, False], 80), np.arange(160) // 2, np.arange(81)
+    tables = [np.where(clusters < good, 1.0 + 2 * positive, 4.0 * ~positive) for good in counts]
+    highs = np.array([auc_of(each, positive, clusters).limit("upper", 0.05) for each in tables])
+    shares = np.linspace(0, 1, 401)[:, None]
+    assert 0.03 < np.sum(stats.binom.pmf(counts, 80, shares) * (highs < shares**2), 1).max() <= 0.05

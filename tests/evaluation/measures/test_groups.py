@@ -8,15 +8,17 @@ from genbound.evaluation.measures import Gap, Proportion, mean_of
 from tests.evaluation.measures.misses import assert_covers, limits
 
 
-@pytest.mark.parametrize("sizes", [(4, 4), (6, 15), (15, 60)])
-def test_the_exact_chance_of_a_miss_is_below_delta_with_the_seeds_that_are_really_used(sizes):
+@pytest.mark.parametrize(
+    ("sizes", "delta"), [((4, 4), 0.1), ((8, 8), 0.05), ((6, 15), 0.1), ((4, 16), 0.1)]
+)
+def test_the_exact_chance_of_a_miss_is_below_delta_with_the_real_seeds(sizes, delta):
     cells = list(itertools.product(*(range(size + 1) for size in sizes)))
     found = [Gap(list(map(Proportion, cell, sizes)), False, independent=True) for cell in cells]
-    lows, highs = np.transpose([limits(each, 0.1) for each in found])
-    rates = np.array(list(itertools.product(np.linspace(0, 1, 41), repeat=2)))
+    lows, highs = np.transpose([limits(each, delta) for each in found])
+    rates = np.array(list(itertools.product(np.linspace(0, 1, 101), repeat=2)))
     masses, gaps = stats.binom.pmf(cells, sizes, rates[:, None]).prod(2), np.ptp(rates, axis=1)
-    assert 0.03 < np.sum(masses * (highs < gaps[:, None]), axis=1).max() <= 0.1
-    assert np.sum(masses * (lows > gaps[:, None]), axis=1).max() <= 0.1
+    assert 0.3 * delta < np.sum(masses * (highs < gaps[:, None]), axis=1).max() <= delta
+    assert np.sum(masses * (lows > gaps[:, None]), axis=1).max() <= delta
 
 
 def test_the_gap_among_several_skewed_means_is_covered():
