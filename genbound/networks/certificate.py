@@ -13,10 +13,12 @@ from genbound.networks.subspace import evaluation_copy, expand
 from genbound.results import Bound
 
 _BATCH_SIZE = 256
-PROBE_ROWS = 8
-# As shares of the largest score. Rounding may decide between scores this near, and other batch
-# sizes take other routes through the arithmetic, some of them in half precision.
-_TIE, _BATCH_ROUNDING = 1e-5, 0.03
+PROBE_ROWS = 32
+# Rounding may decide between two scores that differ by this share of their size.
+_TIE = 1e-5
+# A row alone takes another route through the arithmetic, perhaps in half precision. That may move
+# its lead by this share of a usual lead.
+_BATCH_ROUNDING = 0.25
 
 
 def certify(
@@ -47,8 +49,8 @@ def certificate_of(
     candidates: int,
 ) -> Bound:
     """The `description-length` bound, with each copied row counted as an error."""
-    wrong = mistakes(expand(network, code), rows, torch.arange(len(rows))).numpy()
-    fields = {"n": len(rows), "errors": int((wrong | repeats.charged).sum()), "bytes": len(code)}
+    wrong = mistakes(expand(network, code), rows, len(rows)).numpy() | repeats.charged
+    fields = {"n": len(rows), "errors": int(wrong.sum()), "bytes": len(code)}
     fields_and_shares = fields | {"delta": delta, "candidates": candidates}
     operation, constant_error = description_length.operation, commonest_class_error(rows)
     values = operation.figures(**fields_and_shares)
@@ -72,12 +74,14 @@ def commonest_class_error(rows: TrainingRows) -> float:
     return 1 - int(rows.labels.bincount().max()) / len(rows)
 
 
-def mistakes(network: torch.nn.Module, rows: TrainingRows, chosen: torch.Tensor) -> torch.Tensor:
-    """Which of the chosen rows the network gets wrong. Ties and NaN count as wrong.
+def mistakes(network: torch.nn.Module, rows: TrainingRows, count: int) -> torch.Tensor:
+    """Which rows the network gets wrong, of `count` random ones, in the rows' own order.
 
-    The bound is about one fixed function of a row. So a network is refused if its scores for a row
-    depend on chance, on the rest of the batch, or on rows that it was given earlier.
+    Ties and NaN count as wrong. The bound is about one fixed function of a row, so a network is
+    refused if its scores for a row depend on chance, on the rest of the batch, or on earlier rows.
     """
+    # In a sorted table, a row's neighbours would give its class away.
+    chosen = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:count]
     used, probe = evaluation_copy(network), chosen[:PROBE_ROWS]
     with torch.no_grad():
         try:
@@ -92,25 +96,49 @@ def mistakes(network: torch.nn.Module, rows: TrainingRows, chosen: torch.Tensor)
                 f"it holds the class {largest}, but the network scores {first.shape[1]} classes"
             )
             raise InvalidInput("y", f"{message}, which are numbered from 0", code="out_of_range")
-        wrong = [
-            _wrong(rows.scores(used, batch).cpu(), rows.labels[batch])
-            for batch in chosen.split(_BATCH_SIZE)
-        ]
+        scores = torch.cat([rows.scores(used, batch).cpu() for batch in chosen.split(_BATCH_SIZE)])
         require_same(first, rows.scores(used, probe))
         unused = evaluation_copy(network)
         try:
             alone = torch.cat([rows.scores(unused, row) for row in probe.flip(0).split(1)]).flip(0)
         except ValueError as error:
             raise _not_a_function_of_the_row() from error
-        require_same(first, alone, _BATCH_ROUNDING)
-    return torch.cat(wrong)
+    doubt = _batch_rounding(scores[:PROBE_ROWS], alone.cpu())
+    own, rival = _own_and_rival(scores, rows.labels[chosen])
+    size = torch.maximum(own.abs(), rival.abs()).nan_to_num(0, 0, 0)
+    return ~(own - rival > (_TIE * size).clamp(min=2 * doubt))[chosen.argsort()]
 
 
-def require_same(scores: torch.Tensor, again: torch.Tensor, tolerance: float = _TIE) -> None:
-    """Refuses a network that has scored the same rows in two ways."""
-    allowed = tolerance * float(scores.nan_to_num(0, 0, 0).abs().max())
-    if not torch.allclose(scores, again, rtol=0, atol=allowed, equal_nan=True):
+def require_same(scores: torch.Tensor, again: torch.Tensor) -> None:
+    """Refuses a network that has scored the same batch in two ways."""
+    if not torch.allclose(
+        scores, again, rtol=_TIE, atol=_TIE * _usual_lead(scores), equal_nan=True
+    ):
         raise _not_a_function_of_the_row()
+
+
+def _batch_rounding(together: torch.Tensor, alone: torch.Tensor) -> float:
+    """The most that a row's batch moved the lead of its best class. Too much is refused.
+
+    Leads ignore what predictions ignore, such as a common offset or a class that is masked out.
+    """
+    best = together.argmax(dim=1)
+    before, after = (torch.sub(*_own_and_rival(each, best)) for each in (together, alone))
+    allowed = _BATCH_ROUNDING * _usual_lead(together)
+    if not torch.allclose(before, after, rtol=_TIE, atol=allowed, equal_nan=True):
+        raise _not_a_function_of_the_row()
+    return float((before - after).nan_to_num(0).abs().max())
+
+
+def _usual_lead(scores: torch.Tensor) -> float:
+    leads = torch.sub(*_own_and_rival(scores, scores.argmax(dim=1)))
+    return float(leads.nan_to_num(0, 0, 0).median())
+
+
+def _own_and_rival(scores: torch.Tensor, classes: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Each row's score for its given class, and its highest score for any other."""
+    others = scores.scatter(1, classes[:, None], -torch.inf)
+    return scores.gather(1, classes[:, None])[:, 0], others.amax(dim=1)
 
 
 def _not_a_function_of_the_row() -> InvalidInput:
@@ -121,9 +149,3 @@ def _not_a_function_of_the_row() -> InvalidInput:
         "without running statistics, or a value that `forward` stores",
         code="premise",
     )
-
-
-def _wrong(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    own = scores.gather(1, labels[:, None])[:, 0]
-    rival = scores.scatter(1, labels[:, None], -torch.inf).amax(dim=1)
-    return ~(own - rival > _TIE * scores.nan_to_num(0, 0, 0).abs().amax(dim=1))

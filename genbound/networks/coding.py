@@ -73,7 +73,7 @@ def decode(code: bytes, fingerprint: int, sizes: Sequence[int]) -> Description:
         raise InvalidInput(
             "network",
             "the code was made for another network. Give the one that training started from, with "
-            "the same initial weights and the same parameters frozen",
+            "the same initial weights and buffers, and the same parameters frozen",
             code="mismatch",
         )
     subspace = SUBSPACES[reader.number(len(SUBSPACES))]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field, StrictBool
 
-from genbound.bounds import cmi, membership
+from genbound.bounds import membership, mutual_information
 from genbound.bounds.description_length import ASSUMED, information_in
 from genbound.bounds.premises.copies import Repeats
 from genbound.fields import Count, Delta, Model, Probability, Seed
@@ -30,6 +30,8 @@ from genbound.results import Bound
 _DEFAULT_EPOCHS, _MIN_DEFAULT_UPDATES = 40, 2000
 _ROWS_PER_BYTE = 64
 _TRIAL_ROWS = 512
+# These premises of the bounds hold for any code, under the 0-1 loss.
+_PROVEN = ("cmi", "information", "bounded-loss")
 _ONE_RELEASE = Premise(
     "one-release",
     "`max_bytes` was fixed without seeing these rows, and this code, or its network, is all that "
@@ -47,7 +49,8 @@ class CompressedNetwork:
     code: bytes = field(repr=False)
     # On this network's error on new rows.
     certificate: Bound = field(repr=False)
-    # On the error on new rows less the training error, averaged over training sets.
+    # On the error on new rows less the training error, averaged over training sets. As for the
+    # certificate, the training error counts repeated rows as wrong.
     gap: Bound = field(repr=False)
     # On the share of training rows that any membership attack finds.
     membership: Bound = field(repr=False)
@@ -112,10 +115,10 @@ def train_compressed(
     rows = TrainingRows.read(x, y)
     repeats = rows.repeats(natural=natural_repeats)
     # This also refuses an unfit network before the long wait.
-    trial = torch.arange(0, len(rows), math.ceil(len(rows) / _TRIAL_ROWS))
-    untrained_error = float(mistakes(network, rows, trial).float().mean())
+    untrained_error = float(mistakes(network, rows, _TRIAL_ROWS).float().mean())
+    probe = torch.arange(len(rows))[:PROBE_ROWS]
     with torch.no_grad():
-        untrained_scores = rows.scores(evaluation_copy(network), trial[:PROBE_ROWS])
+        untrained_scores = rows.scores(evaluation_copy(network), probe)
 
     max_bytes = settings.max_bytes or max(64, len(rows) // _ROWS_PER_BYTE)
     subspace = settings.subspace or min(max(2 * max_bytes, 512), 1024)
@@ -134,15 +137,15 @@ def train_compressed(
         )
     # Training on a copy can still reach the original, through a global variable or a closure.
     with torch.no_grad():
-        require_same(untrained_scores, rows.scores(evaluation_copy(network), trial[:PROBE_ROWS]))
+        require_same(untrained_scores, rows.scores(evaluation_copy(network), probe))
 
     certificate = certificate_of(network, code, rows, repeats, delta, settings.candidates)
     information = information_in(max_bytes, settings.candidates)
-    gap = _from_information(cmi.operation, information, repeats)
+    gap = _from_information(mutual_information.operation, repeats, information=information)
     attack = _from_information(
-        membership.operation, information, repeats, false_positive_rate=false_positive_rate
+        membership.operation, repeats, cmi=information, false_positive_rate=false_positive_rate
     )
-    lines = _verdicts(certificate, gap, attack, max_bytes) + repeats.sentences("training rows")
+    lines = _verdicts(certificate, gap, attack, max_bytes, repeats)
     if untrained_error < commonest_class_error(rows) / 2:
         lines.append(
             f"Before training, the network already got about {1 - untrained_error:.0%} of these "
@@ -152,18 +155,18 @@ def train_compressed(
     return CompressedNetwork(summary, expand(network, code), code, certificate, gap, attack)
 
 
-def _from_information(
-    operation: BoundOperation[Any], information: float, repeats: Repeats, **others: float
-) -> Bound:
-    """A bound on the CMI, with the code's premises. Copies do not count as rows."""
-    fields = {"n": int((~repeats.charged).sum()), "cmi": information, **others}
+def _from_information(operation: BoundOperation[Any], repeats: Repeats, **given: float) -> Bound:
+    """A bound from the information in a code, with the code's premises. Copies are not rows."""
+    fields = {"n": int((~repeats.charged).sum()), **given}
     values = operation.figures(**fields)
-    kept = [each for each in values.assumed if each.name not in ("cmi", "bounded-loss")]
+    kept = [each for each in values.assumed if each.name not in _PROVEN]
     values = replace(values, assumed=[*kept, ASSUMED[1], _ONE_RELEASE, repeats.premise])
     return operation.answer(operation.request.parse(fields), values)
 
 
-def _verdicts(certificate: Bound, gap: Bound, attack: Bound, max_bytes: int) -> list[str]:
+def _verdicts(
+    certificate: Bound, gap: Bound, attack: Bound, max_bytes: int, repeats: Repeats
+) -> list[str]:
     terms = {name: term or 0.0 for name, term in (certificate.terms | attack.terms).items()}
     vacuous = " That is vacuous: always giving the commonest class does as well."
     return [
@@ -171,10 +174,12 @@ def _verdicts(certificate: Bound, gap: Bound, attack: Bound, max_bytes: int) -> 
         f"on new rows is at most {quote_percent(certificate.number())}."
         + (vacuous if certificate.vacuous else ""),
         f"Its code has {terms['bytes']:,.0f} bytes, and it gets {terms['training_error']:.2%} of "
-        f"the {terms['n']:,.0f} training rows wrong.",
+        f"the {terms['n']:,.0f} training rows wrong"
+        + (", with repeats counted as wrong." if repeats.charged.any() else "."),
         f"No code could exceed {max_bytes:,} bytes, so the expected gap between new and training "
         f"error is at most {quote_percent(min(gap.number(), 1))}.",
         f"A membership attack that accuses {100 * terms['baseline']:g}% of other rows finds at "
         f"most {quote_percent(attack.number())} of the training rows, on average.",
         "All this assumes that the untrained network and any preprocessing never saw these rows.",
+        *repeats.sentences("training rows"),
     ]

@@ -11,6 +11,7 @@ from genbound.bounds.premises.copies import MatrixRows, Repeats
 from genbound.data.arrays import Array
 from genbound.errors import InvalidInput
 
+_REREAD_ROWS = 64
 _DATASET = "a Dataset of (input, label) pairs, or of dicts with a `labels` entry"
 
 
@@ -76,13 +77,34 @@ def _collate(dataset: Any) -> tuple[Any, Any]:
         streamed = isinstance(dataset, torch.utils.data.IterableDataset)
         items = list(dataset) if streamed else [dataset[row] for row in range(len(dataset))]
         whole = torch.utils.data.default_collate(items)
+        if not streamed:
+            _require_fixed(dataset, items)
         if isinstance(whole, Mapping):
             return {name: whole[name] for name in whole if name != "labels"}, whole["labels"]
         x, y = whole
+    except InvalidInput:
+        raise
     except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         message = f"give {_DATASET}, whose inputs all have one shape ({error!r})"
         raise InvalidInput("x", message, code="wrong_type") from error
     return x, y
+
+
+def _require_fixed(dataset: Any, items: list[Any]) -> None:
+    """Refuses a random transform: the certificate would be about the transformed rows."""
+    rows = range(0, len(items), max(1, len(items) // _REREAD_ROWS))
+    first, second = (
+        torch.utils.data.default_collate([source[row] for row in rows])
+        for source in (items, dataset)
+    )
+    try:
+        torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
+    except AssertionError as error:
+        message = (
+            "the Dataset gives a row differently each time. Remove random augmentation, and give "
+            "the rows as the network will meet them"
+        )
+        raise InvalidInput("x", message, code="premise") from error
 
 
 def _tensor(field: str, values: Any) -> torch.Tensor:

@@ -19,7 +19,7 @@ def trainable(network: torch.nn.Module) -> list[torch.nn.Parameter]:
     """The parameters that require gradients, in the network's order. Tied ones come once."""
     if not isinstance(network, torch.nn.Module):
         raise InvalidInput("network", "give a torch.nn.Module", code="wrong_type")
-    if any(map(torch.nn.parameter.is_lazy, network.parameters())):
+    if any(map(torch.nn.parameter.is_lazy, [*network.parameters(), *network.buffers()])):
         message = "it has lazy layers; call it once on a batch of zeros to give them weights"
         raise InvalidInput("network", message, code="unsupported")
     parameters = [each for each in network.parameters() if each.requires_grad and each.numel()]
@@ -31,9 +31,9 @@ def trainable(network: torch.nn.Module) -> list[torch.nn.Parameter]:
 def fingerprint(network: torch.nn.Module) -> int:
     """One byte that tells most untrained networks apart."""
     digest = hashlib.shake_128()
-    for parameter in network.parameters():
-        digest.update(bytes([parameter.requires_grad]))
-        digest.update(parameter.detach().cpu().float().numpy().astype("<f4").tobytes())
+    for tensor in [*network.parameters(), *network.buffers()]:
+        digest.update(bytes([tensor.requires_grad]))
+        digest.update(tensor.detach().cpu().to_dense().float().numpy().astype("<f4").tobytes())
     return digest.digest(1)[0]
 
 

@@ -96,8 +96,8 @@ def test_the_information_is_that_of_the_longest_code_allowed(linear):
     _, result = linear
     strings = sum(256**length for length in range(17))
     assert len(result.code) < 16
-    for bound in (result.gap, result.membership):
-        assert 0 <= bound.request["cmi"] - math.log(strings) < 1e-9
+    for nats in (result.gap.request["information"], result.membership.request["cmi"]):
+        assert 0 <= nats - math.log(strings) < 1e-9
 
 
 def test_a_stored_code_expands_to_the_same_bits_for_ever():
@@ -191,6 +191,44 @@ def test_a_network_that_is_no_fixed_function_of_a_row_is_refused(layer):
         train(two_layers(layer))
 
 
+@pytest.mark.parametrize(
+    "hide",
+    [lambda x: x + 3000, lambda x: nn.functional.pad(x, (0, 1), value=-1e3)],
+    ids=["a common offset", "a masked class"],
+)
+def test_large_scores_neither_hide_a_dependence_on_the_batch_nor_cost_the_certificate(hide):
+    order = Y.argsort()
+    peeks = nn.Sequential(Applies(lambda x: x + 5 * x.mean(0)), nn.Linear(8, 2), Applies(hide))
+    with refused("premise", "network"):
+        train(peeks, X[order], Y[order])
+    assert train(peeks[1:], X[order], Y[order], epochs=4).certificate.value < 0.3
+
+
+def test_a_dataset_with_random_augmentation_is_refused():
+    class Jittered(torch.utils.data.TensorDataset):
+        def __getitem__(self, row):
+            x, y = super().__getitem__(row)
+            return x + 0.1 * torch.rand(8), y
+
+    with refused("premise", "x"):
+        train(nn.Linear(8, 2), Jittered(torch.tensor(X), torch.tensor(Y)), None)
+
+
+def test_a_code_is_refused_by_a_network_with_other_buffers():
+    network = two_layers(nn.BatchNorm1d(16))
+    code = train(network, epochs=1).code
+    network[1].running_mean += 1
+    with refused("mismatch", "network"):
+        networks.expand(network, code)
+
+
+def test_copies_of_an_easy_row_do_not_hide_the_gap():
+    rows = np.r_[np.arange(1000), np.zeros(9000, int)]
+    result = train(nn.Linear(8, 2), X[rows], blobs(1000, seed=1)[1][rows], max_bytes=8, epochs=1)
+    # The labels are random, so the risk is one half.
+    assert result.certificate.terms["training_error"] + result.gap.value >= 0.5
+
+
 def test_training_cannot_leave_the_data_in_a_closure():
     seen = torch.zeros(16)
 
@@ -282,6 +320,7 @@ def test_ties_and_nan_count_as_errors():
         ({"delta": 5.0}, "out_of_range", "delta"),
         ({"network": nn.Linear}, "wrong_type", "network"),
         ({"network": nn.LazyLinear(2)}, "unsupported", "network"),
+        ({"network": two_layers(nn.LazyBatchNorm1d(affine=False))}, "unsupported", "network"),
         ({"network": nn.Linear(8, 2).requires_grad_(False)}, "too_few", "network"),
         ({"network": nn.LSTM(8, 2)}, "wrong_shape", "network"),
     ],
