@@ -90,9 +90,11 @@ class Columns:
                 kinds[field] = Matrix
         gapped = [f for f in kinds if f in may_have_gaps and any(i.missing for i in self.infos(f))]
         whole = {f: (self.names[f], kind) for f, kind in kinds.items() if f not in gapped}
-        numbered = {}
-        if "cluster" in whole and _is_long_text(info := self.infos("cluster")[0]):
-            numbered["cluster"] = Labels(self.word_numbers(info.name))
+        numbered = {
+            field: Labels(self.word_numbers(info.name))
+            for field in ("cluster", "item")
+            if field in whole and _is_long_text(info := self.infos(field)[0])
+        }
         self.arrays = table.take_all({f: whole[f] for f in whole if f not in numbered}) | numbered
         # For a field with missing cells, the rows that have a value. Its array holds only those.
         self._filled: dict[str, Indices] = {}

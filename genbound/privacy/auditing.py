@@ -40,6 +40,7 @@ from genbound.privacy.membership_attack.schema import (
     check_range,
 )
 from genbound.privacy.supersample import runs_to_find_memorization
+from genbound.privacy.supersample_audit.report import gap_sentence
 from genbound.privacy.supersample_audit.schema import SupersampleAuditResult
 from genbound.results import Plot
 
@@ -201,7 +202,9 @@ def _combined(gaps: Any, attacks: Any, pairs: NDArray[Any], fields: dict[str, An
     memorization, rows = by_row(gaps.memorization), pairs[gaps.significant == 1]
     worst_first = rows[np.argsort(-memorization[rows], kind="stable")].tolist()
     warnings = gaps.warnings + attacks.warnings + fields["warnings"]
-    lines = [*findings(attacks), *findings(gaps), f"The loss is the {fields['loss']}."]
+    # How each finding was reached is left to the fields.
+    leak = [line for line in findings(attacks) if not line.startswith(("The evidence", "Model "))]
+    lines = [*leak, findings(gaps)[-1], gap_sentence(gaps.gap, fields["loss"])]
     fields |= {
         "summary": summarize("\n".join(lines), warnings),
         "warnings": warnings,

@@ -203,5 +203,6 @@ def test_the_summary_is_a_verdict_and_then_short_plain_lines():
     report = audit(DecisionTreeClassifier(), y=COINS, runs=4, fail_on_leak=True)
     lines = report.summary.split("\n")
     assert (report.passed, lines[0]) == (False, "Not passed: a leak is proven.")
+    assert len(lines) <= 6
     assert max(len(line.split()) for line in lines) < 35
     assert not any(word in report.summary for word in ("supersample", "noise floor", "mask"))

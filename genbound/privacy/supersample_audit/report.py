@@ -63,9 +63,14 @@ def _by_run(label: str, losses: np.ndarray) -> Series:
     return Series(label=label, x=list(range(len(shown))), y=shown)
 
 
-def _gap_lines(gap: Estimate, bounds: dict[str, Bound], best: str | None) -> list[str]:
+def gap_sentence(gap: Estimate, loss: str = "loss") -> str:
+    """How much the models overfit, as measured."""
     error = "" if gap.standard_error is None else f" ± {gap.standard_error:.2g}"
-    measured = f"The gap, held-out loss less training loss, is {gap.mean:.3g}{error}."
+    return f"The gap between the held-out and the training {loss} is {gap.mean:.3g}{error}."
+
+
+def _gap_lines(gap: Estimate, bounds: dict[str, Bound], best: str | None) -> list[str]:
+    measured = gap_sentence(gap)
     if best is None:
         return [measured, bounds["pooled"].summary]
     bound = bounds[best]
@@ -114,8 +119,8 @@ class Memorization:
             share = self._needed_square / (self._request.layout.runs - 1)
             return (
                 f"{self.count:,} of the {self.scores.size:,} examples are proven to be memorized. "
-                f"For that, a 0-1 loss must fall by {2 * share / (1 + share):.2g} or so when the "
-                "example is trained on; more runs show smaller falls."
+                "More runs may find more: these show an example only if training on it lowers "
+                f"its chance of an error by about {2 * share / (1 + share):.2g}."
             )
         return (
             f"The audit cannot tell which examples are memorized: that takes at least "

@@ -207,3 +207,8 @@ def test_a_column_that_only_one_of_the_files_has_is_suspected_and_can_be_the_clu
 def test_an_item_without_a_cluster_is_refused():
     with refused("missing_values", "cluster", 10):
         genbound.compare(LONG.assign(c=(LONG.q // 5).where(LONG.q >= 10)), **NAMED, cluster="c")
+
+
+def test_a_whole_prompt_can_name_the_item():
+    prompts = LONG.assign(q="Read the passage. " * 20 + LONG.q.astype(str))
+    assert pairs(genbound.compare(prompts, **NAMED)) == pairs(EXPECTED)

@@ -297,4 +297,4 @@ def test_the_count_of_memorized_examples_says_how_much_it_can_see():
     guesses = np.random.default_rng(0).integers(2, size=(18, 100, 2))
     result = audit(hide_members(guesses, masks), masks)
     assert result.memorized < 5
-    assert "a 0-1 loss must fall by 0.99" in result.summary
+    assert "by about 0.99" in result.summary
