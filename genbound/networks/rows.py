@@ -73,12 +73,13 @@ class TrainingRows:
 def _collate(dataset: Any) -> tuple[Any, Any]:
     if isinstance(dataset, np.ndarray | torch.Tensor | Mapping):
         raise InvalidInput("y", f"give the labels, or give as `x` {_DATASET}", code="required")
+    if isinstance(dataset, torch.utils.data.IterableDataset):
+        message = "a stream cannot be checked for random augmentation; if it has none, give list(x)"
+        raise InvalidInput("x", message, code="unsupported")
     try:
-        streamed = isinstance(dataset, torch.utils.data.IterableDataset)
-        items = list(dataset) if streamed else [dataset[row] for row in range(len(dataset))]
+        items = [dataset[row] for row in range(len(dataset))]
         whole = torch.utils.data.default_collate(items)
-        if not streamed:
-            _require_fixed(dataset, items)
+        _require_fixed(dataset, items)
         if isinstance(whole, Mapping):
             return {name: whole[name] for name in whole if name != "labels"}, whole["labels"]
         x, y = whole

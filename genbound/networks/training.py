@@ -66,7 +66,8 @@ def search(
 
         changes = weights.noisy_changes(generator)
         weights.load(changes)
-        scores = rows.scores(weights.network, batch) / log_temperature.exp()
+        # A class that is masked with −∞ would make the temperature's gradient NaN.
+        scores = rows.scores(weights.network, batch).clamp(min=-1e9) / log_temperature.exp()
         loss = _bounded_loss(scores, rows.labels[batch].to(scores.device), _LOSS_POWER * warmth)
         optimizer.zero_grad()
         loss.backward()

@@ -193,8 +193,12 @@ def test_a_network_that_is_no_fixed_function_of_a_row_is_refused(layer):
 
 @pytest.mark.parametrize(
     "hide",
-    [lambda x: x + 3000, lambda x: nn.functional.pad(x, (0, 1), value=-1e3)],
-    ids=["a common offset", "a masked class"],
+    [
+        lambda x: x + 3000,
+        lambda x: nn.functional.pad(x, (0, 1), value=-1e3),
+        lambda x: nn.functional.pad(x, (0, 1), value=-math.inf),
+    ],
+    ids=["a common offset", "a masked class", "a class masked with infinity"],
 )
 def test_large_scores_neither_hide_a_dependence_on_the_batch_nor_cost_the_certificate(hide):
     order = Y.argsort()
@@ -316,6 +320,7 @@ def test_ties_and_nan_count_as_errors():
         ({"x": X[:, :5]}, "mismatch", "x"),
         ({"x": X.astype(np.uint8)}, "mismatch", "x"),
         ({"x": [(X[0], 0), (X[1, :3], 1)], "y": None}, "wrong_type", "x"),
+        ({"x": torch.utils.data.ChainDataset([]), "y": None}, "unsupported", "x"),
         ({"max_bytes": 3}, "out_of_range", "max_bytes"),
         ({"delta": 5.0}, "out_of_range", "delta"),
         ({"network": nn.Linear}, "wrong_type", "network"),
