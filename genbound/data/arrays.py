@@ -267,6 +267,28 @@ class Labels(Array):
     may_be_text = True
 
 
+def check_same_rows(array: Array, field: str, other: Array, other_field: str) -> None:
+    """Refuse an array that has more or fewer rows than the one that it goes with."""
+    if array.shape[0] != other.shape[0]:
+        raise InvalidInput(
+            field,
+            f"has {array.shape[0]:,} rows, but `{other_field}` has {other.shape[0]:,}; give both "
+            "one row for each example",
+            code="wrong_shape",
+        )
+
+
+def check_dimension(rows: Array, dimension: int, field: str, owner: str = "the dictionary") -> None:
+    """Refuse samples that have another number of columns than those that `owner` is for."""
+    if rows.shape[1] != dimension:
+        raise InvalidInput(
+            field,
+            f"its rows have {rows.shape[1]:,} columns, but {owner} is for samples of "
+            f"{dimension:,}; give a row for each sample, and a column for each feature",
+            code="wrong_shape",
+        )
+
+
 def is_array(value: Any) -> bool:
     """Whether it is an array of numpy, SciPy, pandas, Arrow, PyTorch or the like."""
     protocols = ("__array__", "__array_interface__")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field, StrictBool, StrictInt
 
 from genbound.data.array_info import LONGEST_LABEL, MOST_LABELS, ArrayInfo
-from genbound.data.arrays import Labels, Matrix
+from genbound.data.arrays import Labels, Matrix, check_same_rows
 from genbound.data.datasets import Dataset
 from genbound.data.frames import folded, listed, quoted
 from genbound.errors import InvalidInput
@@ -74,12 +74,7 @@ def list_labels(classes: Sequence[Any]) -> str:
 def labelled(data: Dataset, field: str) -> tuple[Matrix, Labels]:
     """The `x` and `y` of labelled data, checked to have equally many rows."""
     samples, labels = data.take("x", Matrix, field), data.take("y", Labels, field)
-    if labels.shape[0] != samples.shape[0]:
-        raise InvalidInput(
-            f"{field}.y",
-            f"has {labels.shape[0]} labels for {samples.shape[0]} rows; give one label a row",
-            code="wrong_shape",
-        )
+    check_same_rows(labels, f"{field}.y", samples, f"{field}.x")
     return samples, labels
 
 

@@ -7,11 +7,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from genbound.data.arrays import Array, Labels, Matrix
+from genbound.data.arrays import Array, Labels, Matrix, check_dimension, check_same_rows
 from genbound.data.datasets import Dataset
 from genbound.data.needs import Parameters, SameColumnsAs, SameRowsAs
 from genbound.data.tables import Table
-from genbound.errors import InvalidInput, NumericalError
+from genbound.errors import NumericalError
 from genbound.fields import Model
 from genbound.numerics.monte_carlo import trial_shards
 from genbound.operations.operation import Cost, Experiment, Part, Progress, Sharded
@@ -56,19 +56,10 @@ class PredictResult(Result):
 def check(request: PredictRequest) -> None:
     """Refuse samples or labels that do not fit the model."""
     model = StoredModel.of(request.model, request.samples)
-    if request.samples.shape[1] != model.dimension:
-        raise InvalidInput(
-            "samples",
-            f"its rows have {request.samples.shape[1]} columns, but the model takes "
-            f"{model.dimension}; give one row for each sample",
-            code="wrong_shape",
-        )
+    check_dimension(request.samples, model.dimension, "samples", "the model")
     if request.labels is None:
         return
-    given, count = request.labels.shape[0], request.samples.shape[0]
-    if given != count:
-        message = f"has {given} labels for {count} samples; give one a row"
-        raise InvalidInput("labels", message, code="wrong_shape")
+    check_same_rows(request.labels, "labels", request.samples, "samples")
     classes = request.model.get("classes")
     check_comparable(request.labels.info, model.task, classes.info if classes else None, "labels")
 

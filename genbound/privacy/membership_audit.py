@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, StrictBool
 
 from genbound.bounds.premises.verdicts import summarize
-from genbound.data.arrays import GroupScores, Ranking, Vector
+from genbound.data.arrays import GroupScores, Ranking, Vector, check_same_rows
 from genbound.data.needs import SameRowsAs
 from genbound.errors import InvalidInput
 from genbound.fields import Delta, Model, Seed
@@ -103,19 +103,13 @@ def check(request: MembershipAuditRequest) -> None:
         )
     members, nonmembers = request.sizes()
     if request.scores is not None and request.is_member is not None:
-        flags, scores = request.is_member.shape[0], request.scores.shape[0]
-        if members + nonmembers != flags or not members or not nonmembers:
+        if members + nonmembers != request.is_member.shape[0] or not members or not nonmembers:
             raise InvalidInput(
                 "is_member",
                 "must hold both 1 and 0 (or true and false), and no more",
                 code="out_of_range",
             )
-        if flags != scores:
-            raise InvalidInput(
-                "is_member",
-                f"has {flags:,} entries, but `scores` has {scores:,}",
-                code="wrong_shape",
-            )
+        check_same_rows(request.is_member, "is_member", request.scores, "scores")
     if request.coin_flips and (members - nonmembers) ** 2 > 25 * (members + nonmembers):
         raise InvalidInput(
             "coin_flips",

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, StrictBool
 
-from genbound.data.arrays import Array, Matrix
+from genbound.data.arrays import Array, Matrix, check_dimension
 from genbound.data.datasets import Dataset
 from genbound.data.needs import MayDropRows, Parameters, SameColumnsAs
 from genbound.data.references import Missing
@@ -16,7 +16,7 @@ from genbound.operations.operation import Cost, Experiment, Progress, stage
 from genbound.results import Plot, Result, Series
 from genbound.sparse.cost import MAX_GRAM_ATOMS, Workload, typical_norm
 from genbound.sparse.mode import ModeFields, check_sample_norm, describe_zero_codes
-from genbound.sparse.model import Mask, SparseModel, check_dimension, check_mask
+from genbound.sparse.model import Mask, SparseModel, check_mask
 from genbound.sparse.training.settings import check_initial, check_learnable
 
 _CURVE_POINTS = 200

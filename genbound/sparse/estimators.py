@@ -17,12 +17,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from genbound.data.array_info import plain, refuse_masked
-from genbound.data.arrays import Array
+from genbound.data.arrays import Array, check_dimension
 from genbound.data.matching import ExpectedColumns, with_columns_of, with_mask
 from genbound.errors import InvalidInput, as_invalid_input
 from genbound.numerics.notation import Floats
 from genbound.sparse.mode import Mode
-from genbound.sparse.model import SparseModel, check_dimension
+from genbound.sparse.model import SparseModel
 from genbound.sparse.solver.encoder import Encoder, Encoding
 from genbound.sparse.training.learning import BATCH_SIZE, STEPS, LearningSamples, OnlineLearner
 from genbound.sparse.training.scoring import score

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
-from genbound.data.arrays import Array, Labels, Matrix, Vector
+from genbound.data.arrays import Array, Labels, Matrix, Vector, check_dimension
 from genbound.data.datasets import Dataset
 from genbound.data.needs import MaskOf, Parameters, SameColumnsAs
 from genbound.errors import FaultCode, InvalidInput
@@ -283,17 +283,6 @@ def _check_classes(model: Dataset, task: Task, outputs: int, field: str) -> None
     if max((classes.info.label_counts or {"": 1}).values()) > 1:
         raise InvalidInput(
             f"{field}.classes", "repeats a label; name each class once", code="repeated"
-        )
-
-
-def check_dimension(rows: Array, dimension: int, field: str) -> None:
-    """Refuse samples of another length than the atoms."""
-    if rows.shape[1] != dimension:
-        raise InvalidInput(
-            field,
-            f"its rows have {rows.shape[1]} columns, but the dictionary's atoms have {dimension}; "
-            "give one row for each sample and for each atom, all of one length",
-            code="wrong_shape",
         )
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool
 from genbound.bounds.premises.copies import NaturalRepeats
 from genbound.bounds.premises.held_out import IgnorePadding, LossBound
 from genbound.bounds.premises.verdicts import AuditResult, NumberOrArray, check_losses, extent
-from genbound.data.arrays import Array, Labels, Matrix, Vector
+from genbound.data.arrays import Array, Labels, Matrix, Vector, check_same_rows
 from genbound.data.classes import check_same_kind
 from genbound.data.needs import Parameters, ProbabilitiesOf, SameColumnsAs, SameRowsAs
 from genbound.errors import InvalidInput
@@ -137,7 +137,7 @@ def check(request: CertifyRequest) -> None:
     _check_are_classes(request.labels, "labels")
     if request.predictions is not None:
         _check_are_classes(request.predictions, "predictions")
-        _check_length(request.predictions, "predictions", request.labels)
+        check_same_rows(request.predictions, "predictions", request.labels, "labels")
     else:
         _check_linear(request, request.labels)
 
@@ -174,16 +174,6 @@ def _check_are_classes(array: Array, field: str) -> None:
         )
 
 
-def _check_length(array: Array, field: str, labels: Array) -> None:
-    if array.shape[0] != labels.shape[0]:
-        raise InvalidInput(
-            field,
-            f"has {array.shape[0]:,} rows, but there are {labels.shape[0]:,} labels; give one row "
-            "an example",
-            code="wrong_shape",
-        )
-
-
 def weight_rows(weights: Array) -> int:
     """How many rows of weights there are. A plain list is one."""
     return weights.shape[0] if len(weights.shape) > 1 else 1
@@ -193,7 +183,7 @@ def _check_linear(request: CertifyRequest, labels: Array) -> None:
     weights, features = request.weights, request.features
     assert weights is not None
     assert features is not None
-    _check_length(features, "features", labels)
+    check_same_rows(features, "features", labels, "labels")
     width, rows = features.shape[1], weight_rows(weights)
     if len(weights.shape) > 2 or weights.shape[-1] != width:
         swapped = "; its axes are swapped, so transpose it" if weights.shape[0] == width else ""

@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
+from genbound.data.arrays import check_dimension
 from genbound.data.matching import ExpectedColumns, column_names, with_mask
 from genbound.errors import InvalidInput, NumericalError
 from genbound.numerics.notation import Floats
 from genbound.operations.operation import Progress, no_progress
 from genbound.sparse.cost import gram_pays
 from genbound.sparse.mode import Mode, check_count
-from genbound.sparse.model import check_dimension
 from genbound.sparse.solver import few_atoms
 from genbound.sparse.solver.batch import BatchSolver, FewAtomsSolver, merge_repeats
 from genbound.sparse.solver.problem import (

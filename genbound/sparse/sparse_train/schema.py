@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from genbound.bounds.premises.copies import NaturalRepeats
-from genbound.data.arrays import Array, Matrix
+from genbound.data.arrays import Array, Matrix, check_dimension
 from genbound.data.classes import Label, labelled
 from genbound.data.datasets import Dataset
 from genbound.data.needs import MayDropRows, SameColumnsAs
@@ -176,12 +176,7 @@ def check(request: SparseTrainRequest) -> None:
 
 def _check_fresh(request: SparseTrainRequest, samples: Matrix, field: str) -> None:
     trained = request.train["x"]
-    if samples.shape[1] != trained.shape[1]:
-        raise InvalidInput(
-            field,
-            f"its rows have {samples.shape[1]} columns; give {trained.shape[1]}, as in `train.x`",
-            code="wrong_shape",
-        )
+    check_dimension(samples, trained.shape[1], field, "a model of `train.x`")
     if samples.info.digest == trained.info.digest:
         raise InvalidInput(
             field,
