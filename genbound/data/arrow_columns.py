@@ -19,9 +19,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from genbound.data.array_info import MOST_LABELS, plain
-from genbound.data.column_facts import counts_rows, describe_column
+from genbound.data.column_facts import describe_column
 from genbound.data.column_info import MAX_NAME_LENGTH, ColumnInfo
 from genbound.data.frames import distinct_names, quoted
+from genbound.data.row_ids import counts_rows
 
 # What pandas and readr call a row index that has no name of its own.
 _UNNAMED_INDEX = re.compile(r"|Unnamed: .*|__index_level_\d+__|\.\.\.1")
@@ -90,7 +91,7 @@ def final_names(names: Sequence[str], cells: Mapping[int, Any], index: Set[int])
     for place in index & kept.keys():
         if _UNNAMED_INDEX.fullmatch(names[place]):
             kept[place] = "row index" if "index" in names else "index"
-            if cells[place].type == pa.int64() and counts_rows(cells[place]) and len(kept) > 1:
+            if counts_rows(cells[place]) and len(kept) > 1:
                 del kept[place]
     if len(longest := max(kept.values(), key=len)) > MAX_NAME_LENGTH:
         raise ValueError(f"the name {quoted(longest)} has over {MAX_NAME_LENGTH:,} characters")

@@ -24,7 +24,6 @@ ClassName: TypeAlias = StrictBool | StrictInt | Real | Annotated[str, Field(max_
 Label = Integer | Annotated[str, Field(max_length=LONGEST_LABEL)]
 LabelList = Annotated[list[Label], Field(min_length=2, max_length=MOST_LABELS)]
 
-_LISTED = 20
 # Among more classes than these, such as letters or words, two may well differ only in case.
 _FEW_SPELLINGS = 20
 _WHOLE = re.compile(r"([+-]?[0-9]{1,30})(\.0*)?")
@@ -65,12 +64,6 @@ def check_same_kind(labels: ArrayInfo, classes: ArrayInfo, field: str) -> None:
         raise InvalidInput(field, message, code="mismatch")
 
 
-def list_labels(classes: Sequence[Any]) -> str:
-    """The first few, for a message."""
-    names = [str(label) for label in classes[:_LISTED]]
-    return ", ".join([*names, "…"] if len(classes) > _LISTED else names)
-
-
 def labelled(data: Dataset, field: str) -> tuple[Matrix, Labels]:
     """The `x` and `y` of labelled data, checked to have equally many rows."""
     samples, labels = data.take("x", Matrix, field), data.take("y", Labels, field)
@@ -93,7 +86,7 @@ class LabelledRows:
     def require_every_class(self, field: str) -> None:
         for place, label in enumerate(self.classes):
             if place not in self._places:
-                known = list_labels(self._found)
+                known = listed(self._found)
                 raise InvalidInput(
                     "labels",
                     f"`{field}` has no class {label!r}; it has {known}",
@@ -145,7 +138,7 @@ class Classes:
             if (twin := self.names[self._spelled[_spelling(name)]]) != name:
                 raise InvalidInput(
                     field,
-                    f"has both {quoted(str(name))} and {quoted(str(twin))}; if that is one class, "
+                    f"has both {quoted(name)} and {quoted(twin)}; if that is one class, "
                     "spell it in one way, and otherwise rename one of them",
                     code="ambiguous",
                 )
@@ -170,8 +163,8 @@ class Classes:
         if place is None:
             raise InvalidInput(
                 field,
-                f"no row of column {quoted(self.column)} has {quoted(str(name))}; give one of "
-                f"{listed(map(str, self.names))}",
+                f"no row of column {quoted(self.column)} has {quoted(name)}; give one of "
+                f"{listed(self.names)}",
                 code="unknown_name",
             )
         return place
@@ -198,7 +191,7 @@ class Classes:
             raise InvalidInput(
                 "positive_label",
                 "is needed to say which class a high `score` stands for; give one of "
-                f"{listed(map(str, self.names))}",
+                f"{listed(self.names)}",
                 code="required",
             )
         return place
@@ -211,7 +204,7 @@ class Classes:
             if place is None and alike is not None and alike < self.own:
                 raise InvalidInput(
                     field,
-                    f"has {quoted(name)} where the labels have {quoted(str(self.names[alike]))}; "
+                    f"has {quoted(name)} where the labels have {quoted(self.names[alike])}; "
                     "spell each class alike in both columns",
                     code="mismatch",
                 )
@@ -220,8 +213,8 @@ class Classes:
         if differ and min(places) >= self.own:
             raise InvalidInput(
                 field,
-                f"holds {listed(map(str, found[:5].tolist()))}, and the labels hold "
-                f"{listed(map(str, self.names[: min(5, self.own)]))}; they share no class, so "
+                f"holds {listed(found[:5].tolist())}, and the labels hold "
+                f"{listed(self.names[: min(5, self.own)])}; they share no class, so "
                 "code both columns alike. For a regression, set `task`",
                 code="mismatch",
             )

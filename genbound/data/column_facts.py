@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from genbound.data.array_info import LONGEST_LABEL, MOST_LABELS
 from genbound.data.column_info import COUNTS_ROWS, ID_NAME, ColumnInfo, ColumnType
 from genbound.data.frames import quoted
+from genbound.data.row_ids import counts_from_start
 
 # From a row's place in the table to the number under which the user finds it in the file.
 RowNumber = Callable[[int], int]
@@ -76,19 +77,12 @@ def _first_true(flags: Any) -> int:
     return int(flags.fill_null(False).to_numpy(zero_copy_only=False).argmax())
 
 
-def counts_rows(cells: Any) -> bool:
-    """Whether a column of numbers is 0, 1, 2, … or 1, 2, 3, …"""
-    values = cells.to_numpy(zero_copy_only=False)
-    spans = values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
-    return bool(spans and (np.diff(values) == 1).all())
-
-
 def _like_id(name: str, cells: Any) -> str | None:
     if ID_NAME.fullmatch(name):
         return "is named like an id"
     # Fewer rows may count up by chance. A column with a name gets more benefit of the doubt.
     enough = len(cells) >= (5 if name.isdecimal() else 10)
-    return COUNTS_ROWS if enough and counts_rows(cells) else None
+    return COUNTS_ROWS if enough and counts_from_start(cells) else None
 
 
 def _list_facts(lists: Any, row_number: RowNumber) -> dict[str, Any]:

@@ -25,12 +25,13 @@ COLUMN_CURE = "no row is left out, so mend the table or name another column"
 _MAX_LISTED = 50
 
 
-def quoted(text: str) -> str:
-    """A user's text, short and printable, for a message."""
-    return repr(text if len(text) <= 40 else text[:40] + "…")
+def quoted(value: object) -> str:
+    """A user's value for a message: text in quotes, short and printable, or a number as it is."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:40] + "…") if isinstance(value, str) else text
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[object]) -> str:
     """The first names, quoted, for a message."""
     names = list(names)
     more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
@@ -153,9 +154,9 @@ class Frame:
         copies = [each for number in (1, 2) if (each := self.lookup(f"{word}#{number}"))]
         if self.files and len(copies) == 2:
             choices = " or ".join(f"{quoted(each)} from {self.files[each]}" for each in copies)
-            message = f"both files have a column {quoted(str(word))}; give {choices}"
+            message = f"both files have a column {quoted(word)}; give {choices}"
             raise InvalidInput(field, message, code="ambiguous")
-        message = f"there is no column {quoted(str(word))}; give one of {listed(self.columns)}"
+        message = f"there is no column {quoted(word)}; give one of {listed(self.columns)}"
         raise InvalidInput(field, message, code="unknown_name")
 
     def unnamed(self, name: str, field: str) -> str:

@@ -98,13 +98,16 @@ def _is_distinct(cells: Any) -> bool:
     return len(cells.unique()) == len(cells)
 
 
-def counts_from_start(values: NDArray[Any]) -> bool:
+def counts_from_start(numbers: Any) -> bool:
     """Whether they are 0, 1, 2, … or 1, 2, 3, …, which any order of the rows would give."""
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+    values = np.asarray(numbers)
+    spans = values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
+    return bool(spans and (np.diff(values) == 1).all())
 
 
-def _counts_rows(cells: Any) -> bool:
-    return cells.type == "int64" and counts_from_start(cells.to_numpy())
+def counts_rows(cells: Any) -> bool:
+    """Whether a column holds whole numbers that only count its rows."""
+    return cells.type == "int64" and counts_from_start(cells)
 
 
 def _comparable(first: Any, second: Any) -> tuple[Any, Any]:
@@ -124,7 +127,7 @@ def _match(on: str, own: Any, join_on: str, other: Any, distinct: bool) -> IdMat
         matched=matched,
         usable=distinct and matched == len(own) == len(other),
         same_order=same_order,
-        counts_rows=_counts_rows(own) and _counts_rows(other),
+        counts_rows=counts_rows(own) and counts_rows(other),
     )
 
 
@@ -189,7 +192,7 @@ def join_order(
     import pyarrow.compute as pc
 
     own, other = _ids(first.frame, on, field), _ids(second.frame, join_on, field)
-    if _counts_rows(own) and _counts_rows(other) and (match := contradiction(first, second)):
+    if counts_rows(own) and counts_rows(other) and (match := contradiction(first, second)):
         raise InvalidInput(
             field,
             f"{quoted(on)} only counts the rows, while {describe_match(match)}; match by those",

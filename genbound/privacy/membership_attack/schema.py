@@ -156,7 +156,7 @@ class MembershipAttackRequest(Model):
             named = f", and named {listed(names)}" if names else ""
             raise InvalidInput(
                 field,
-                f"there is no model {quoted(str(model))}; the models are numbered from 0 to "
+                f"there is no model {quoted(model)}; the models are numbered from 0 to "
                 f"{self.models - 1}{named}",
                 code="unknown_name" if isinstance(model, str) else "out_of_range",
             )

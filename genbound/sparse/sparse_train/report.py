@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from genbound.bounds.premises.copies import Repeats
 from genbound.bounds.premises.held_out import HELD_OUT, MEAN_SOURCE, held_out_figures
 from genbound.bounds.theory.inputs import IID
-from genbound.data.classes import list_labels
+from genbound.data.frames import listed
 from genbound.numerics.notation import Floats
 from genbound.operations.formula import AlternativeValue, BoundValues, Premise
 from genbound.reports.quoting import quote, quote_confidence, quote_percent
@@ -109,10 +109,10 @@ def describe_labels(targets: Targets, held_out: NDArray[Any]) -> list[str]:
         return []
     sentences = []
     if missing := targets.classes[~np.isin(targets.classes, held_out)].tolist():
-        sentences.append(f"No held-out sample has the label {list_labels(missing)}.")
+        sentences.append(f"No held-out sample has the label {listed(missing)}.")
     unseen = np.setdiff1d(held_out, targets.classes).tolist()
     if unseen and len(targets.classes) > 1:
         sentences.append(
-            f"No training sample has the label {list_labels(unseen)}, which counts as an error."
+            f"No training sample has the label {listed(unseen)}, which counts as an error."
         )
     return sentences

@@ -13,8 +13,8 @@ from genbound.data.classes import (
     class_counts,
     class_indices,
     find_classes,
-    list_labels,
 )
+from genbound.data.frames import listed
 from genbound.errors import InvalidInput
 from genbound.numerics.notation import Floats
 from genbound.sparse.model import Predictor, Task
@@ -39,7 +39,7 @@ def choose_task(labels: ArrayInfo, task: Task | None, positive: Label | None, fi
     if positive is not None and 0 not in class_indices(np.array(classes), [positive]):
         raise InvalidInput(
             "positive_label",
-            f"no training sample has this label; use one of {list_labels(classes)}, or add samples",
+            f"no training sample has this label; use one of {listed(classes)}, or add samples",
             code="unknown_name",
         )
     if len(classes) == 1:
