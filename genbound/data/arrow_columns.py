@@ -108,9 +108,9 @@ def flattened(columns: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
             yield name, cells
 
 
-def packed(columns: Mapping[str, Any]) -> Any:
+def packed(columns: Mapping[str, Any], metadata: Mapping[str, str] | None = None) -> Any:
     """Columns as the bytes of a Feather file."""
-    table, sink = pa.table(columns), pa.BufferOutputStream()
+    table, sink = pa.table(columns, metadata=metadata), pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
     return sink.getvalue()

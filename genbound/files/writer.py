@@ -38,8 +38,10 @@ def write(values: Values, format: DownloadFormat) -> Iterator[bytes]:
         return _json(values)
     if values.ndim > 2:
         raise _cannot_hold(f"{format} cannot hold {values.ndim} axes")
+    if format == "csv" and text:
+        return (csv_lines(zip(block.tolist()), csv.QUOTE_ALL) for block in _blocks(values))
     if format == "csv":
-        return _text_csv(values) if text else _number_csv(values)
+        return _number_csv(values)
     if text or values.ndim == 1:
         raise _cannot_hold("a sparse npz holds a matrix of numbers")
     return _sparse_npz(values)
@@ -148,21 +150,21 @@ def _number_csv(values: Values) -> Iterator[bytes]:
     for block in _blocks(values):
         cells += block.size
         ending = b"," if cells % width else b"\n"
-        yield _csv_lines(block.reshape(-1, min(width, block.size))) + ending
+        yield _number_lines(block.reshape(-1, min(width, block.size))) + ending
 
 
-def _csv_lines(rows: NDArray[Any]) -> bytes:
+def _number_lines(rows: NDArray[Any]) -> bytes:
     if _finite(rows):
         return _listed(rows)[1:-1].replace(b"],[", b"\n")
     return "\n".join(",".join(map(repr, row)) for row in rows.tolist()).encode()
 
 
-def _text_csv(values: Values) -> Iterator[bytes]:
-    for block in _blocks(values):
-        lines = io.StringIO()
-        cells = ([_defused(_encodable(label))] for label in block.tolist())
-        csv.writer(lines, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(cells)
-        yield lines.getvalue().encode()
+def csv_lines(rows: Iterable[Iterable[Any]], quoting: Any = csv.QUOTE_MINIMAL) -> bytes:
+    """Rows of a CSV file, in which text stays text when a spreadsheet opens it."""
+    text = io.StringIO()
+    cells = ([_defused(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text, quoting=quoting, lineterminator="\n").writerows(cells)
+    return text.getvalue().encode(errors="replace")
 
 
 def _defused(label: str) -> str:

@@ -16,7 +16,8 @@ from genbound.data.descriptions import Preview, TableIds
 from genbound.data.frames import Frame
 from genbound.data.row_ids import SourceRows, id_columns, id_match, id_matches
 from genbound.errors import NotFound, TooLarge
-from genbound.files.table_writer import TableFormat, csv_header, write_table
+from genbound.files.table_writer import TableFormat, write_table
+from genbound.files.writer import csv_lines
 from genbound_workers.store import Store
 
 
@@ -63,7 +64,7 @@ def array_blocks(
     blocks, named = files.write(arrays[name].load(), format), Dataset(arrays).named(name)
     # A dictionary that is uploaded again is matched to samples by these names.
     if format == "csv" and named.columns and len(named.shape) == 2 and not contents.frame:
-        return itertools.chain([csv_header(named.columns)], blocks)
+        return itertools.chain([csv_lines([named.columns])], blocks)
     return blocks
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from genbound.data.data_field import data_fields
 from genbound.data.tables import Table
 from genbound.files import ReadOptions
-from genbound.files.table_writer import csv_header, write_table
-from genbound.files.writer import in_one_file, write
+from genbound.files.table_writer import write_table
+from genbound.files.writer import csv_lines, in_one_file, write
 from genbound.numerics.elementwise import single_answer
 from genbound.operations.catalogue import FilesByPath, find_experiment
 from genbound.operations.operation import Progress
@@ -76,7 +76,7 @@ class LocalRun:
                 files = {suffix: in_one_file(values).getvalue()}
                 if suffix == "npy" and values.ndim == 2 and field.columns:
                     files["csv"] = b"".join(
-                        [csv_header(field.columns), *write(field.load(), "csv")]
+                        [csv_lines([field.columns]), *write(field.load(), "csv")]
                     )
             for suffix, content in files.items():
                 output.save(folder / f"{name}.{suffix}", content, force)
