@@ -64,8 +64,7 @@ class Calls(Transfers):
 
     def _bound(self, name: str, /, **fields: Any) -> Steps[Bound]:
         """Evaluate a bound: `bound("test-set", n=10_000, errors=84)`."""
-        response = yield from self._post(f"/v1/bounds/{segment(name)}", fields)
-        return Bound.model_validate_json(response.content, extra="ignore")
+        return self._post(Bound, f"/v1/bounds/{segment(name)}", fields)
 
     def _batch(
         self, requests: Iterable[tuple[str, Mapping[str, Any]]]
@@ -78,23 +77,20 @@ class Calls(Transfers):
         outcomes: list[BoundOutcome] = []
         for start in range(0, len(calls), MAX_BOUNDS):
             body = {"requests": calls[start : start + MAX_BOUNDS]}
-            response = yield from self._post("/v1/batch", body)
-            outcomes += BatchAnswer.model_validate_json(response.content, extra="ignore").results
+            outcomes += (yield from self._post(BatchAnswer, "/v1/batch", body)).results
         return [_result_or_error(outcome) for outcome in outcomes]
 
     def _sweep(self, name: str, grid: Mapping[str, Any], /, **fixed: Any) -> Steps[SweepTable]:
         """Evaluate a bound over a grid: `sweep("cmi", {"n": [100, 1000]}, cmi=5)`."""
         body = {"fixed": fixed, "grid": grid}
-        response = yield from self._post(f"/v1/bounds/{segment(name)}/sweep", body)
-        return SweepTable.model_validate_json(response.content, extra="ignore")
+        return self._post(SweepTable, f"/v1/bounds/{segment(name)}/sweep", body)
 
     def _solve(
         self, name: str, /, target: float, field: str | None = None, **fixed: Any
     ) -> Steps[Solution]:
         """The least n, or the limit of `field`, for a target: `solve("cmi", 0.01, cmi=5)`."""
         body = {"fixed": fixed, "target": target, "field": field}
-        response = yield from self._post(f"/v1/bounds/{segment(name)}/solve", body)
-        return Solution.model_validate_json(response.content, extra="ignore")
+        return self._post(Solution, f"/v1/bounds/{segment(name)}/solve", body)
 
     def _run(self, name: str, /, **fields: Any) -> Steps[Any]:
         """Submit a job, wait for it, and return its typed result with the arrays downloaded."""
@@ -108,8 +104,7 @@ class Calls(Transfers):
     def _start(self, name: str, fields: Mapping[str, Any], **headers: str) -> Steps[AnyJob]:
         request = find_experiment(name).request if name in names("experiments") else Model
         body = yield from self._request_body(request, fields)
-        response = yield from self._post(f"/v1/experiments/{segment(name)}", body, **headers)
-        return AnyJob.model_validate_json(response.content)
+        return (yield from self._post(AnyJob, f"/v1/experiments/{segment(name)}", body, **headers))
 
     def _job_at(self, method: str, path: str, **options: Any) -> Steps[AnyJob]:
         return AnyJob.model_validate_json((yield from self._send(method, path, **options)).content)
@@ -126,8 +121,7 @@ class Calls(Transfers):
         A job that is not found has its error in its place.
         """
         body = {"ids": [_id(job) for job in jobs]}
-        response = yield from self._post("/v1/jobs/poll", body, prefer=f"wait={wait:.3f}")
-        answer = PollAnswer.model_validate_json(response.content, extra="ignore")
+        answer = yield from self._post(PollAnswer, "/v1/jobs/poll", body, prefer=f"wait={wait:.3f}")
         return [_result_or_error(outcome) for outcome in answer.results]
 
     def _wait(self, job: JobOutline | str, timeout: float | None = None) -> Steps[AnyJob]:
@@ -183,8 +177,7 @@ class Calls(Transfers):
         while len(found) < limit:
             query = {"limit": min(limit - len(found), 1000), **filters}
             params = {name: value for name, value in query.items() if value}
-            response = yield from self._send("GET", "/v1/jobs", params=params)
-            page = JobPage.model_validate_json(response.content)
+            page = yield from self._get(JobPage, "/v1/jobs", **params)
             found += page.jobs
             if page.next_cursor is None:
                 break

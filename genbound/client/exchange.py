@@ -13,7 +13,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Generic, TypeAlias, TypeVar, get_args
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from genbound.errors import (
     Forbidden,
@@ -30,6 +30,7 @@ from genbound.errors import (
 
 T = TypeVar("T")
 MethodT = TypeVar("MethodT", bound=Callable[..., Any])
+AnswerT = TypeVar("AnswerT", bound=BaseModel)
 DEFAULT_URL = "http://127.0.0.1:8000"
 _PASSING_TROUBLE = {429, 502, 503, 504}
 _WRONG_ADDRESS = "check the address, and that the service behind it is running"
@@ -165,11 +166,20 @@ class Exchange:
             yield asked + pause * random.uniform(0.5, 1)
             pause = min(2 * pause, 1)
 
-    def _post(self, path: str, fields: Any, **headers: str) -> Steps[httpx.Response]:
+    def _get(self, answer: type[AnswerT], path: str, **query: Any) -> Steps[AnswerT]:
+        """What is at a path. Fields that a newer service adds are ignored."""
+        response = yield from self._send("GET", path, params=query)
+        return answer.model_validate_json(response.content, extra="ignore")
+
+    def _post(
+        self, answer: type[AnswerT], path: str, fields: Any, **headers: str
+    ) -> Steps[AnswerT]:
+        """The answer to some fields, read as `_get` reads it."""
         # The standard library writes NaN, so the service can name the field that holds it.
         body = json.dumps(fields, default=_plain).encode()
         headers["content-type"] = "application/json"
-        return self._send("POST", path, content=body, headers=headers)
+        response = yield from self._send("POST", path, content=body, headers=headers)
+        return answer.model_validate_json(response.content, extra="ignore")
 
     def _error(self, response: httpx.Response) -> GenboundError:
         try:

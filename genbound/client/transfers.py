@@ -86,13 +86,11 @@ class Transfers(Exchange):
 
     def _dataset(self, dataset: str) -> Steps[DatasetInfo]:
         """Describe a data set."""
-        response = yield from self._send("GET", f"/v1/datasets/{segment(dataset)}")
-        return DatasetInfo.model_validate_json(response.content, extra="ignore")
+        return self._get(DatasetInfo, f"/v1/datasets/{segment(dataset)}")
 
     def _datasets(self) -> Steps[list[DatasetInfo]]:
         """Your uploads, newest first, then the built-in data set."""
-        response = yield from self._send("GET", "/v1/datasets")
-        return DatasetList.model_validate_json(response.content, extra="ignore").datasets
+        return (yield from self._get(DatasetList, "/v1/datasets")).datasets
 
     def _delete_dataset(self, dataset: str) -> Steps[None]:
         """Delete a data set, unless an unfinished job needs it."""
@@ -139,15 +137,12 @@ class Transfers(Exchange):
 
     def _preview(self, dataset: str, limit: int = 10) -> Steps[Preview]:
         """The first rows of a table."""
-        path = f"/v1/datasets/{segment(dataset)}/rows"
-        response = yield from self._send("GET", path, params={"limit": limit})
-        return Preview.model_validate_json(response.content, extra="ignore")
+        return self._get(Preview, f"/v1/datasets/{segment(dataset)}/rows", limit=limit)
 
     def _ids(self, dataset: str, join: str | None = None) -> Steps[TableIds]:
         """The columns of a table that can be ids, and how well they match a table to `join`."""
-        path, query = f"/v1/datasets/{segment(dataset)}/ids", {"join": join} if join else {}
-        response = yield from self._send("GET", path, params=query)
-        return TableIds.model_validate_json(response.content, extra="ignore")
+        query = {"join": join} if join else {}
+        return self._get(TableIds, f"/v1/datasets/{segment(dataset)}/ids", **query)
 
     def _request_body(self, request: type[Model], fields: Mapping[str, Any]) -> Steps[Any]:
         """Fields as JSON holds them. Tables and large arrays are uploaded, and referred to."""
