@@ -15,9 +15,9 @@ def round_up(value: Values, slack: float = SLACK) -> Values:
     return value + (abs(value) * slack + _DUST * (value != 0))
 
 
-def round_down(value: Values, slack: float = SLACK) -> Values:
-    """At most the exact figure, if `value` is within `slack` of it, relatively. Zero stays."""
-    return value - (abs(value) * slack + _DUST * (value != 0))
+def round_down(value: Values) -> Values:
+    """At most the exact figure, if `value` is within SLACK of it, relatively. Zero stays."""
+    return value - (abs(value) * SLACK + _DUST * (value != 0))
 
 
 def past_underflow(value: Values, positive: Values) -> Values:

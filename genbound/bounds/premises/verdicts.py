@@ -54,9 +54,9 @@ def are_zero_one(losses: Array) -> bool:
     return bool(losses.info.integral and least >= 0 and greatest <= 1)
 
 
-def check_losses(losses: Array, loss_bound: float | None, field: str = "losses") -> None:
+def check_losses(losses: Array, loss_bound: float | None) -> None:
     """Refuse losses outside [0, `loss_bound`], or without a bound unless all are 0 or 1."""
-    checked_bound(extent(losses), are_zero_one(losses), loss_bound, field)
+    checked_bound(extent(losses), are_zero_one(losses), loss_bound, "losses")
 
 
 def loss_bound_warnings(losses: Array, loss_bound: float | None) -> list[str]:
