@@ -15,7 +15,7 @@ from benchmarks.harness import Comparison
 from genbound.evaluation.compare.ranking import JointRanking
 from genbound.evaluation.measures import Extreme, Gap, Measure, Range, mean_of
 
-DRAWS, MOST_ROWS, DELTA = 300, 40_000, 0.05
+DRAWS, MAX_ROWS, DELTA = 300, 40_000, 0.05
 # From a generator and a margin, the rows; and whether the first of them pass, growing or not.
 Draw = Callable[[np.random.Generator, float], Any]
 Passes = Callable[[Any, bool], bool]
@@ -32,15 +32,15 @@ def _at_least(target: float, build: Callable[[Any], Measure], side: Any = "lower
 def _coins(*chances: float, moved: int = 1) -> Draw:
     """Columns of right and wrong answers, of which the first `moved` gain the margin."""
     gains = np.arange(len(chances)) < moved
-    return lambda rng, margin: rng.random((MOST_ROWS, len(chances))) < chances + margin * gains
+    return lambda rng, margin: rng.random((MAX_ROWS, len(chances))) < chances + margin * gains
 
 
 def _scores(rng: np.random.Generator, margin: float) -> Any:
-    return rng.beta(4 * (0.7 + margin), 4 * (0.3 - margin), MOST_ROWS)
+    return rng.beta(4 * (0.7 + margin), 4 * (0.3 - margin), MAX_ROWS)
 
 
 def _gains(rng: np.random.Generator, margin: float) -> Any:
-    return rng.choice([1.0, -1.0, 0.0], MOST_ROWS, p=[0.04 + margin, 0.04, 0.92 - margin])
+    return rng.choice([1.0, -1.0, 0.0], MAX_ROWS, p=[0.04 + margin, 0.04, 0.92 - margin])
 
 
 def _share(rows: Any) -> Measure:
@@ -80,8 +80,8 @@ def measure(_: Path) -> Iterator[Comparison]:
     for name, (draw, margin, passes) in CASES.items():
         tables = [draw(np.random.default_rng(seed), margin) for seed in range(DRAWS)]
         fixed = _rows_for_power(tables, passes)
-        looks = range(fixed // 20, MOST_ROWS, fixed // 20)
-        rows = [next((n for n in looks if passes(each[:n], True)), MOST_ROWS) for each in tables]
+        looks = range(fixed // 20, MAX_ROWS, fixed // 20)
+        rows = [next((n for n in looks if passes(each[:n], True)), MAX_ROWS) for each in tables]
         boundary = (draw(np.random.default_rng(seed), 0) for seed in range(DRAWS // 3))
         false = np.mean([any(passes(each[:n], True) for n in looks[:60]) for each in boundary])
         ours = float(np.mean(rows))
@@ -94,5 +94,5 @@ def _rows_for_power(tables: list[Any], passes: Passes) -> int:
     def has_power(rows: int) -> bool:
         return bool(np.mean([passes(each[:rows], False) for each in tables]) >= 0.9)
 
-    sizes = np.geomspace(40, MOST_ROWS, 256).astype(int).tolist()
+    sizes = np.geomspace(40, MAX_ROWS, 256).astype(int).tolist()
     return int(sizes[bisect_left(sizes, True, key=has_power)])

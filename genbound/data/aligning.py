@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from genbound.data.array_info import Cells, admit
+from genbound.data.array_info import Cells, as_storable
 from genbound.data.arrays import Array, Kind
 from genbound.data.frames import Frame, quoted
 from genbound.data.matching import ExpectedColumns, match_columns
@@ -17,7 +17,7 @@ def transposed(array: Kind) -> Kind:
     rows = array.source_rows
     return replace(
         array,
-        cells=Cells(lambda: admit(array.load().T), array.shape[::-1]),
+        cells=Cells(lambda: as_storable(array.load().T), array.shape[::-1]),
         columns=rows.names() if rows and len(array.shape) == 2 else None,
         source_rows=_named_rows(array),
     )

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 Values: TypeAlias = "NDArray[Any] | csr_array[Any, tuple[int, int]]"
 Categories: TypeAlias = tuple[NDArray[Any], NDArray[np.intp]]
 
-MOST_LABELS = 1000
-LONGEST_LABEL = 256
-MOST_AXES = 4
+MAX_LABELS = 1000
+MAX_LABEL_LENGTH = 256
+MAX_AXES = 4
 _BLOCK = 1 << 16
 
 
@@ -40,7 +40,7 @@ class ArrayInfo(Model):
     largest_row_norm: float | None = Field(None, description="Of a matrix.")
     longest_row: int | None = Field(None, description="The row that has that norm, from 0.")
     label_counts: dict[str, int] | None = Field(
-        None, description=f"Of a vector of text or whole numbers with at most {MOST_LABELS} values."
+        None, description=f"Of a vector of text or whole numbers with at most {MAX_LABELS} values."
     )
     columns: list[str] | None = Field(None, description="The names along its last axis.")
 
@@ -90,7 +90,7 @@ def refuse_masked(values: Any) -> None:
             code="missing_values",
         )
     level = [values] if _is_nesting(values) else []
-    for _ in range(MOST_AXES + 1):
+    for _ in range(MAX_AXES + 1):
         kinds = set(map(type, chain.from_iterable(level)))
         if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
             return
@@ -115,21 +115,23 @@ def plain(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-def admit(values: Any) -> Values:
+def as_storable(values: Any) -> Values:
     """Return `values` in a form that can be stored, or raise ValueError with the reason."""
     if is_sparse(values):
-        return _admit_sparse(values)
+        return _storable_sparse(values)
     array = plain(values)
-    if not 1 <= array.ndim <= MOST_AXES:
-        raise ValueError(f"an array needs 1 to {MOST_AXES} axes, not {array.ndim}")
+    if not 1 <= array.ndim <= MAX_AXES:
+        raise ValueError(f"an array needs 1 to {MAX_AXES} axes, not {array.ndim}")
     if array.dtype.kind in "US":
-        if array.ndim != 1 or array.itemsize > 4 * LONGEST_LABEL:
-            raise ValueError(f"text must be one list of labels of up to {LONGEST_LABEL} characters")
+        if array.ndim != 1 or array.itemsize > 4 * MAX_LABEL_LENGTH:
+            raise ValueError(
+                f"text must be one list of labels of up to {MAX_LABEL_LENGTH} characters"
+            )
         return array.astype(str, copy=False)
-    return _admit_numbers(array)
+    return _storable_numbers(array)
 
 
-def _admit_sparse(values: Any) -> Values:
+def _storable_sparse(values: Any) -> Values:
     from scipy.sparse import csr_array
 
     if values.ndim != 2:
@@ -139,11 +141,11 @@ def _admit_sparse(values: Any) -> Values:
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    matrix.data = _admit_numbers(matrix.data)
+    matrix.data = _storable_numbers(matrix.data)
     return matrix
 
 
-def _admit_numbers(array: NDArray[Any]) -> NDArray[Any]:
+def _storable_numbers(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise ValueError(f"the type {array.dtype} is not supported; save real numbers or text")
     wide_integers = array.dtype.kind in "iu" and array.itemsize == 8 and array.size
@@ -178,7 +180,7 @@ def describe_text(classes: NDArray[Any], codes: NDArray[np.intp]) -> ArrayInfo:
     words, counts = classes.tolist(), None
     # This is the `repr` of the list of labels, without a call for each row.
     text = ", ".join(np.array(list(map(repr, words)), object)[codes].tolist())
-    if len(words) <= MOST_LABELS:
+    if len(words) <= MAX_LABELS:
         counts = dict(zip(words, np.bincount(codes).tolist(), strict=True))
     digest = hashlib.sha256(f"[{text}]".encode()).hexdigest()
     return ArrayInfo(shape=[len(codes)], dtype="text", digest=digest, label_counts=counts)
@@ -258,7 +260,7 @@ def _norms(values: Values, largest: float) -> dict[str, Any]:
 
 def _label_counts(labels: NDArray[Any]) -> dict[str, int] | None:
     names, counts = np.unique(labels, return_counts=True)
-    if len(names) > MOST_LABELS:
+    if len(names) > MAX_LABELS:
         return None
     return dict(zip(map(str, names.tolist()), counts.tolist(), strict=True))
 

@@ -10,13 +10,13 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic_core import core_schema
 
 from genbound.data.array_info import (
-    LONGEST_LABEL,
-    MOST_AXES,
+    MAX_AXES,
+    MAX_LABEL_LENGTH,
     ArrayInfo,
     Categories,
     Cells,
     Values,
-    admit,
+    as_storable,
     is_sparse,
     named_digest,
     plain,
@@ -95,7 +95,7 @@ class Array(DataField):
 
     def __post_init__(self) -> None:
         if not isinstance(self.cells, Cells):
-            values = admit(self.cells)
+            values = as_storable(self.cells)
             object.__setattr__(self, "cells", Cells(values, values.shape))
 
     @classmethod
@@ -326,14 +326,14 @@ def _from_lists(value: Any) -> NDArray[Any]:
     if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
         value = [plain(each).tolist() for each in value]
     cells = np.array(value, dtype=object)
-    if not 1 <= cells.ndim <= MOST_AXES:
+    if not 1 <= cells.ndim <= MAX_AXES:
         raise ValueError(
-            f'give lists nested 1 to {MOST_AXES} deep, or {{"dataset": id, "array": name}}'
+            f'give lists nested 1 to {MAX_AXES} deep, or {{"dataset": id, "array": name}}'
         )
     types = set(map(type, cells.flat))
     if types and all(issubclass(kind, str) for kind in types):
-        if max(map(len, cells.flat)) > LONGEST_LABEL:
-            raise ValueError(f"a label may have at most {LONGEST_LABEL} characters")
+        if max(map(len, cells.flat)) > MAX_LABEL_LENGTH:
+            raise ValueError(f"a label may have at most {MAX_LABEL_LENGTH} characters")
     elif any(issubclass(kind, list | tuple | np.ndarray) for kind in types):
         raise ValueError("the rows differ in length; give every row the same number of values")
     elif not all(issubclass(kind, int | float | np.number | np.bool) for kind in types):

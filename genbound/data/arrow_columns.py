@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from genbound.data.array_info import MOST_LABELS, plain
+from genbound.data.array_info import MAX_LABELS, plain
 from genbound.data.column_facts import describe_column
 from genbound.data.column_info import MAX_NAME_LENGTH, ColumnInfo
 from genbound.data.frames import distinct_names, quoted
@@ -108,7 +108,7 @@ def flattened(columns: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
             yield name, cells
 
 
-def packed(columns: Mapping[str, Any], metadata: Mapping[str, str] | None = None) -> Any:
+def to_feather(columns: Mapping[str, Any], metadata: Mapping[str, str] | None = None) -> Any:
     """Columns as the bytes of a Feather file."""
     table, sink = pa.table(columns, metadata=metadata), pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
@@ -116,8 +116,8 @@ def packed(columns: Mapping[str, Any], metadata: Mapping[str, str] | None = None
     return sink.getvalue()
 
 
-def unpacked(content: NDArray[np.uint8]) -> dict[str, Any]:
-    """The columns that `packed` was given. They share the memory of `content`."""
+def from_feather(content: NDArray[np.uint8]) -> dict[str, Any]:
+    """The columns that `to_feather` was given. They share the memory of `content`."""
     batch = pa.ipc.open_file(pa.py_buffer(content)).get_batch(0)
     return dict(zip(batch.column_names, batch.columns, strict=True))
 
@@ -174,7 +174,7 @@ def standard(cells: Any) -> Any:
     words = _simple(cells.dictionary)
     if words.type != pa.string():
         return standard(words.take(cells.indices))
-    text = spread(without(words, _NO_WORDS), cells.indices)
+    text = coded_text(with_gaps(words, _NO_WORDS), cells.indices)
     lists = _written_lists(text.dictionary)
     return text if lists is None else _lists(lists.take(text.indices))
 
@@ -192,21 +192,21 @@ def coded(text: Any) -> Any:
     """
     if pa.types.is_dictionary(text.type):
         return _one_array(text)
-    if len(text[: 2 * MOST_LABELS].unique()) <= MOST_LABELS or text.null_count:
+    if len(text[: 2 * MAX_LABELS].unique()) <= MAX_LABELS or text.null_count:
         return _one_array(text.dictionary_encode())
     rows = np.arange(len(text), dtype=np.int32)
     return pa.DictionaryArray.from_arrays(rows, _one_array(text), safe=False)
 
 
-def spread(words: Any, indices: Any) -> Any:
+def coded_text(words: Any, indices: Any) -> Any:
     """Coded text that has these words at these indices. Some may be equal, unused or null."""
-    if len(words) > MOST_LABELS:
+    if len(words) > MAX_LABELS:
         in_order = len(words) == len(indices) and not words.null_count and not indices.null_count
         if in_order and (np.diff(indices.to_numpy()) == 1).all():
             return pa.DictionaryArray.from_arrays(indices.cast(pa.int32()), words, safe=False)
         return coded(words.take(indices))
     # Most columns show all their words in their first rows.
-    used = indices[: 20 * MOST_LABELS].unique().drop_null()
+    used = indices[: 20 * MAX_LABELS].unique().drop_null()
     used = used if len(used) == len(words) else indices.unique().drop_null()
     if len(used) < len(words) or words.null_count or len(words.unique()) < len(words):
         distinct = words.take(used).dictionary_encode()
@@ -214,7 +214,7 @@ def spread(words: Any, indices: Any) -> Any:
     return pa.DictionaryArray.from_arrays(indices.cast(pa.int32()), words, safe=False)
 
 
-def without(words: Any, gaps: Iterable[str]) -> Any:
+def with_gaps(words: Any, gaps: Iterable[str]) -> Any:
     """The words, with null for each of the `gaps`."""
     # Measuring ids is much quicker than looking them up.
     if (pc.min(pc.binary_length(words)).as_py() or 0) > max(map(len, gaps)):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genbound.data.array_info import LONGEST_LABEL
+from genbound.data.array_info import MAX_LABEL_LENGTH
 from genbound.data.arrays import Array, Kind, Labels, Matrix
-from genbound.data.frames import COLUMN_CURE, Frame, labels_by_name, listed, quoted, refuse
+from genbound.data.frames import COLUMN_CURE, Frame, labels_by_name, listed, quoted, refuse_faults
 from genbound.data.matching import ExpectedColumns, match_columns
 from genbound.data.references import ArrayReference, DatasetReference
 from genbound.data.row_ids import SourceRows, id_columns
@@ -63,7 +63,10 @@ class ColumnChoice:
         )
 
     def offered(self, aside: Collection[str | None] = ()) -> list[str]:
-        """Those in `columns`, or else all but the ids, any index and those `aside`; less `drop`."""
+        """The columns that the reference makes available, without those that it names in `drop`.
+
+        They are its `columns`. By default they are all but its ids, any index and those `aside`.
+        """
         frame, reference, field = self.frame, self.reference, self.field
         if reference.columns is None:
             unused = {*aside, self.find("on")}
@@ -88,7 +91,7 @@ class ColumnChoice:
         if len(names := self.offered(aside)) > 1:
             message = f"could mean several columns; give `column`, one of {listed(names)}"
             raise InvalidInput(self.field, message, code="ambiguous")
-        return self.frame.unnamed(names[0], self.field)
+        return self.frame.accept_unnamed(names[0], self.field)
 
     def column(self, kind: type[Kind], name: str) -> Kind:
         """One column, checked to be of this kind."""
@@ -97,7 +100,7 @@ class ColumnChoice:
         is_short = kind.may_end_early and 0 < length < frame.rows
         if is_short and frame.complete_rows([name])[:length].all():
             frame = frame.take_rows(np.arange(length))
-        refuse(self.field, kind.faults(frame, name), COLUMN_CURE)
+        refuse_faults(self.field, kind.faults(frame, name), COLUMN_CURE)
         return self._array(kind, [name], SourceRows(frame))
 
     def features(
@@ -127,13 +130,15 @@ class ColumnChoice:
         faults += rows.frame.faults(label, text=True) if label else []
         # A model keeps the names of its features as it keeps labels.
         for name in () if kind.has_named_rows else frame.feature_names(names) or ():
-            if len(name) > LONGEST_LABEL:
-                message = f"the name {quoted(name)} is over {LONGEST_LABEL} characters; shorten it"
+            if len(name) > MAX_LABEL_LENGTH:
+                message = (
+                    f"the name {quoted(name)} is over {MAX_LABEL_LENGTH} characters; shorten it"
+                )
                 raise InvalidInput(field, message, code="too_many")
         cure = "mend the table, or choose the features with `columns` or `drop`"
         if not masked and any(rows.frame.columns[name].missing for name in used):
             cure += '; `missing: "drop"` leaves rows out of training, but never of held-out data'
-        refuse(field, faults, cure)
+        refuse_faults(field, faults, cure)
         matrix = self._array(Matrix, names, replace(rows, used=[label or usual_label(frame) or ""]))
         return matrix.as_kind(kind)
 

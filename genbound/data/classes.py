@@ -12,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool, StrictInt
 
-from genbound.data.array_info import LONGEST_LABEL, MOST_LABELS, ArrayInfo
+from genbound.data.array_info import MAX_LABEL_LENGTH, MAX_LABELS, ArrayInfo
 from genbound.data.arrays import Labels, Matrix, check_same_rows
 from genbound.data.datasets import Dataset
-from genbound.data.frames import folded, listed, quoted
+from genbound.data.frames import listed, normalize_name, quoted
 from genbound.errors import InvalidInput
 from genbound.fields import Integer, Real
 from genbound.numerics.notation import Floats, Indices
 
 ClassName: TypeAlias = StrictBool | StrictInt | Real | Annotated[str, Field(max_length=1000)]
-Label = Integer | Annotated[str, Field(max_length=LONGEST_LABEL)]
-LabelList = Annotated[list[Label], Field(min_length=2, max_length=MOST_LABELS)]
+Label = Integer | Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
+LabelList = Annotated[list[Label], Field(min_length=2, max_length=MAX_LABELS)]
 
 # Among more classes than these, such as letters or words, two may well differ only in case.
 _FEW_SPELLINGS = 20
@@ -35,7 +35,7 @@ def class_counts(labels: ArrayInfo, field: str) -> dict[int | str, int]:
     if labels.label_counts is None:
         raise InvalidInput(
             field,
-            f"must name classes: give text or whole numbers, with at most {MOST_LABELS} values",
+            f"must name classes: give text or whole numbers, with at most {MAX_LABELS} values",
             code="wrong_type",
         )
     kind = str if labels.dtype == "text" else int
@@ -84,6 +84,7 @@ class LabelledRows:
         self.count = int(np.array(list(counts.values()))[self._places >= 0].sum())
 
     def require_every_class(self, field: str) -> None:
+        """Refuse a chosen class that no row has, and data of only one class."""
         for place, label in enumerate(self.classes):
             if place not in self._places:
                 known = listed(self._found)
@@ -114,13 +115,13 @@ def class_margins(scores: NDArray[Any], classes: Indices) -> Floats:
 
 def _spelling(name: ClassName) -> str:
     """The same for every way to write one class."""
-    text = folded(str(name))
+    text = normalize_name(str(name))
     whole = _WHOLE.fullmatch(text)
     return str(int(whole[1])) if whole else _TRUTHS.get(text, text)
 
 
 class Classes:
-    """The values of one column, and then any others that further columns bring."""
+    """The classes of a column of labels, followed by any that only other columns hold."""
 
     def __init__(self, found: NDArray[Any], boolean: bool = False, column: str = "") -> None:
         self.names: list[ClassName] = (found.astype(bool) if boolean else found).tolist()
@@ -153,12 +154,14 @@ class Classes:
         return self._exact.get(name, self._spelled.get(_spelling(name)))
 
     def add(self, name: ClassName) -> int:
+        """Append a class that the first column lacks, and give its place."""
         place = self._exact[name] = len(self.names)
         self._spelled.setdefault(_spelling(name), place)
         self.names.append(name)
         return place
 
     def find(self, name: ClassName, field: str) -> int:
+        """As `lookup`, but an unknown name is refused."""
         place = self.lookup(name)
         if place is None:
             raise InvalidInput(
@@ -186,6 +189,7 @@ class Classes:
         return self.add(1) if place is None else place
 
     def needed_positive(self, name: ClassName | None) -> int:
+        """As `positive`, but it asks for `positive_label` if there is no default."""
         place = self.positive(name)
         if place is None:
             raise InvalidInput(

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genbound.data.array_info import LONGEST_LABEL, MOST_LABELS
+from genbound.data.array_info import MAX_LABEL_LENGTH, MAX_LABELS
 from genbound.data.column_info import COUNTS_ROWS, ID_NAME, ColumnInfo, ColumnType
 from genbound.data.frames import quoted
 from genbound.data.row_ids import counts_from_start
@@ -68,7 +68,7 @@ def first_with(text: Any, word: str) -> int:
 
 def non_numbers(words: Any, number: str = _NUMBER) -> Any:
     """The words that do not match the pattern of a number. Most text shows at once that none do."""
-    if not pc.match_substring_regex(words[:MOST_LABELS], number).true_count:
+    if not pc.match_substring_regex(words[:MAX_LABELS], number).true_count:
         return words
     return words.filter(pc.invert(pc.match_substring_regex(words, number)))
 
@@ -107,9 +107,9 @@ def _text_facts(name: str, text: Any, row_number: RowNumber) -> dict[str, Any]:
     # Bytes are much quicker to count than characters, and are never fewer.
     lengths = pc.binary_length(words)
     lengths = pc.utf8_length(words) if pc.max(lengths).as_py() > 32 else lengths
-    if (longest := pc.max(lengths).as_py()) > LONGEST_LABEL:
-        row = row_number(_first_true(pc.greater(lengths, LONGEST_LABEL).take(text.indices)))
-        facts["not_labels"] = f"has over the {LONGEST_LABEL} characters of a label in row {row}"
+    if (longest := pc.max(lengths).as_py()) > MAX_LABEL_LENGTH:
+        row = row_number(_first_true(pc.greater(lengths, MAX_LABEL_LENGTH).take(text.indices)))
+        facts["not_labels"] = f"has over the {MAX_LABEL_LENGTH} characters of a label in row {row}"
     # numpy makes every label as wide as the longest.
     elif 4 * longest * len(text) > 2**30:
         facts["not_labels"] = "has too many long texts to serve as labels; number them"

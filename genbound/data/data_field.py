@@ -96,6 +96,7 @@ class Unresolved(DataField):
 
     @classmethod
     def to(cls, kind: type[DataField], value: Any) -> Self:
+        """From a request's reference, or from a table in memory that stands in for one."""
         in_memory: dict[str, Any] = {}
 
         def id_of(source: Any) -> Any:

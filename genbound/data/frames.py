@@ -38,7 +38,7 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(map(quoted, names[:_MAX_LISTED])) + more
 
 
-def folded(text: str) -> str:
+def normalize_name(text: str) -> str:
     """Text without its letter case, character width and extra blanks."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
@@ -56,9 +56,9 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 def labels_by_name(names: Sequence[str]) -> list[str]:
     """The columns that are named as labels are. Beside `x`, `y` may be a coordinate."""
-    found = [name for name in names if folded(name) in LABEL_NAMES]
-    if any(folded(name) == "y" for name in found):
-        found += [name for name in names if folded(name) == "x"]
+    found = [name for name in names if normalize_name(name) in LABEL_NAMES]
+    if any(normalize_name(name) == "y" for name in found):
+        found += [name for name in names if normalize_name(name) == "x"]
     return found
 
 
@@ -115,10 +115,10 @@ class Frame:
         return digest.hexdigest()
 
     @cached_property
-    def _by_folded_name(self) -> dict[str, list[str]]:
+    def _by_normalized_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in self.columns:
-            found.setdefault(folded(name), []).append(name)
+            found.setdefault(normalize_name(name), []).append(name)
         return found
 
     def within(self, matrix: Cells, names: Sequence[str]) -> Self:
@@ -136,7 +136,11 @@ class Frame:
     def lookup(self, word: str | int) -> str | None:
         """The one column that a name in any letter case means, or else a position."""
         if isinstance(word, str):
-            alike = [word] if word in self.columns else self._by_folded_name.get(folded(word), [])
+            alike = (
+                [word]
+                if word in self.columns
+                else self._by_normalized_name.get(normalize_name(word), [])
+            )
             return alike[0] if len(alike) == 1 else None
         if str(word) in self.columns:
             return str(word)
@@ -150,7 +154,11 @@ class Frame:
         if name is None and re.fullmatch(r"-?[0-9]{1,9}", str(word)):
             name = self.lookup(int(word))
         if name is not None:
-            return name if folded(name) == folded(str(word)) else self.unnamed(name, field)
+            return (
+                name
+                if normalize_name(name) == normalize_name(str(word))
+                else self.accept_unnamed(name, field)
+            )
         copies = [each for number in (1, 2) if (each := self.lookup(f"{word}#{number}"))]
         if self.files and len(copies) == 2:
             choices = " or ".join(f"{quoted(each)} from {self.files[each]}" for each in copies)
@@ -159,8 +167,8 @@ class Frame:
         message = f"there is no column {quoted(word)}; give one of {listed(self.columns)}"
         raise InvalidInput(field, message, code="unknown_name")
 
-    def unnamed(self, name: str, field: str) -> str:
-        """A column that a request did not call by its name, if that name is surely no sample."""
+    def accept_unnamed(self, name: str, field: str) -> str:
+        """Accept a column that was not chosen by name, unless its header cell may be a sample."""
         if self.columns[name].name_in_doubt:
             raise InvalidInput(
                 field,
@@ -304,7 +312,7 @@ def frame_of_arrays(
     return frame.within(x, features) if x else frame
 
 
-def refuse(field: str, faults: Sequence[str], cure: str) -> None:
+def refuse_faults(field: str, faults: Sequence[str], cure: str) -> None:
     """Raise one error that names every fault, if there is any."""
     if faults:
         more = [f"and {len(faults) - _MAX_LISTED:,} more"] if len(faults) > _MAX_LISTED else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from genbound.data.data_field import is_table
-from genbound.data.frames import folded, listed
+from genbound.data.frames import listed, normalize_name
 from genbound.errors import InvalidInput
 
 _CONSTANT_TERMS = ("bias", "intercept", "const")
@@ -28,7 +28,7 @@ def match_columns(given: Sequence[str], expected: ExpectedColumns, field: str) -
     """Where each expected column is among the given ones, or None if only positions can tell."""
     names = list(expected.names)
     places = _places(names, given)
-    if not expected.strict and places[-1] is None and folded(names[-1]) in _CONSTANT_TERMS:
+    if not expected.strict and places[-1] is None and normalize_name(names[-1]) in _CONSTANT_TERMS:
         # A model's weights may end in one that belongs to no column of the samples.
         del names[-1], places[-1]
     if not any(place is not None for place in places) and len(names) == len(given):
@@ -54,8 +54,8 @@ def _places(names: Sequence[str], given: Sequence[str]) -> list[int | None]:
     exact = {name: place for place, name in enumerate(given)}
     if exact.keys() >= set(names):
         return [exact[name] for name in names]
-    alike = {folded(name): place for place, name in enumerate(given)}
-    return [exact.get(name, alike.get(folded(name))) for name in names]
+    alike = {normalize_name(name): place for place, name in enumerate(given)}
+    return [exact.get(name, alike.get(normalize_name(name))) for name in names]
 
 
 def _without_shared_start(names: Sequence[str]) -> list[str]:

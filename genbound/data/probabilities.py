@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genbound.data.arrays import Array
-from genbound.data.frames import Frame, folded, listed
+from genbound.data.frames import Frame, listed, normalize_name
 from genbound.errors import InvalidInput
 
 _WHOLE = re.compile(r"-?\d+")
@@ -55,9 +55,9 @@ def most_probable(
 def _classes_of_columns(scores: Array, found: NDArray[Any], field: str) -> NDArray[Any]:
     """By their names, such as `cat` or `p_cat`; otherwise in the order of the sorted classes."""
     count, is_text = scores.shape[1], found.dtype.kind == "U"
-    words = {folded(str(each)): each for each in found.tolist()}
+    words = {normalize_name(str(each)): each for each in found.tolist()}
     if scores.columns:
-        names = [folded(name) for name in scores.columns]
+        names = [normalize_name(name) for name in scores.columns]
         shared = os.path.commonprefix(names)  # noqa: RUF071 (these are not paths)
         prefix = re.match(r"(.*[\W_])?" if is_text else r"\D*(?<!-)", shared)
         for start in (0, prefix.end() if prefix else 0):

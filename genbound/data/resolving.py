@@ -157,6 +157,7 @@ class _Resolver:
         return self._resolved[name]
 
     def _leaders(self, name: str, *kinds: type[needs.Need]) -> Iterator[tuple[str, Any]]:
+        """The given fields, resolved, that this field's declarations say it must line up with."""
         """The fields that `name` must line up with under these needs, each resolved."""
         for kind in kinds:
             for leader in need.fields if (need := self._needs.of(name, kind)) else ():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from genbound.data.column_info import ID_NAME
-from genbound.data.frames import Frame, folded, listed, quoted, refuse
+from genbound.data.frames import Frame, listed, normalize_name, quoted, refuse_faults
 from genbound.errors import InvalidInput
 from genbound.fields import Model
 
@@ -139,7 +139,7 @@ def id_match(first: Frame, on: str, second: Frame, join_on: str) -> IdMatch:
 
 def _ids(frame: Frame, name: str, field: str) -> Any:
     if frame.columns[name].missing or frame.columns[name].type in ("list", "other"):
-        refuse(field, frame.faults(name, text=True), "give each row an id")
+        refuse_faults(field, frame.faults(name, text=True), "give each row an id")
     return frame.load(name)
 
 
@@ -172,7 +172,7 @@ def id_matches(first: SourceRows, second: SourceRows) -> list[IdMatch]:
             else:
                 alike = match.matched == len(other) and own.sort().equals(other.sort())
             is_id = _is_named_id(first.frame, name) or (distinct and not is_fraction)
-            if alike or (is_id and folded(name) == folded(other_name)):
+            if alike or (is_id and normalize_name(name) == normalize_name(other_name)):
                 found.append(match)
     return sorted(found, key=lambda m: (m.counts_rows, not m.usable, -m.matched, m.on))
 

@@ -11,7 +11,7 @@ from genbound.data.arrays import Array, Kind
 from genbound.data.column_info import ColumnInfo
 from genbound.data.contents import Contents
 from genbound.data.data_field import BY_CONTENT, DataField, is_source
-from genbound.data.frames import COLUMN_CURE, Frame, refuse
+from genbound.data.frames import COLUMN_CURE, Frame, refuse_faults
 from genbound.data.references import TableReference
 from genbound.reports.display import IN_BRIEF
 
@@ -95,7 +95,7 @@ class Table(DataField):
             names = [self.frame.find(word, field) for word in words]
             faults |= {fault: field for name in names for fault in kind.faults(self.frame, name)}
             found[field] = kind, names
-        refuse(next(iter(faults.values()), ""), list(faults), COLUMN_CURE)
+        refuse_faults(next(iter(faults.values()), ""), list(faults), COLUMN_CURE)
         return {field: self._array(field, kind, names) for field, (kind, names) in found.items()}
 
     def _array(self, field: str, kind: type[Array], names: list[str]) -> Array:

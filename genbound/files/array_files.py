@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from scipy.sparse import issparse, load_npz
 
-from genbound.data.array_info import MOST_AXES
+from genbound.data.array_info import MAX_AXES
 from genbound.data.frames import quoted
 from genbound.data.reading import Reading
 from genbound.data.references import NAME_PATTERN
@@ -220,6 +220,6 @@ def _matlab_arrays(variables: dict[str, Any], prefix: str = "") -> Iterator[tupl
                 value = np.array([str(cell[0])[:257] for cell in value.flat]).reshape(value.shape)
             value = value.ravel() if value.ndim == 2 and 1 in value.shape else value
             text = value.dtype.kind == "U" and value.ndim == 1 and value.itemsize <= 1024
-            usable = value.size and value.ndim <= MOST_AXES and (text or value.dtype.kind in "biuf")
+            usable = value.size and value.ndim <= MAX_AXES and (text or value.dtype.kind in "biuf")
             value = np.strings.rstrip(value) if text else value
             yield prefix + name, value if usable else None

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genbound.data.array_info import MOST_LABELS
+from genbound.data.array_info import MAX_LABELS
 from genbound.data.arrow_columns import flattened, pandas_index, standard
 from genbound.data.reading import FormatName, Reading
 from genbound.files.columns import check_width, table_upload
@@ -98,7 +98,7 @@ def _are_ids(file: Any, name: str, limits: ReadLimits) -> bool:
     cells = [column for batch in chain.from_iterable(firsts) for column in batch.columns]
     words = [column.dictionary for column in cells if pa.types.is_dictionary(column.type)]
     longest = max((pc.max(pc.binary_length(each)).as_py() or 0 for each in words), default=0)
-    many = any(len(each) > MOST_LABELS for each in words)
+    many = any(len(each) > MAX_LABELS for each in words)
     return many and longest * file.metadata.num_rows <= limits.array_bytes
 
 

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genbound.data.array_info import MOST_LABELS
-from genbound.data.arrow_columns import final_names, spread
+from genbound.data.array_info import MAX_LABELS
+from genbound.data.arrow_columns import coded_text, final_names
 from genbound.data.column_facts import (
     RowNumber,
     cell_in_words,
     counted_from_one,
     describe_column,
 )
-from genbound.data.frames import folded, listed, quoted
+from genbound.data.frames import listed, normalize_name, quoted
 from genbound.data.reading import Reading
 from genbound.errors import InvalidInput, TooLarge, as_invalid_input
 from genbound.files.notation import MISSING
@@ -41,7 +41,7 @@ class ColumnFinder:
         self._data = [place for place in range(len(names)) if place not in aside]
         self._by_name: dict[str, list[int]] = {}
         for place, name in enumerate(names):
-            self._by_name.setdefault(folded(name), []).append(place)
+            self._by_name.setdefault(normalize_name(name), []).append(place)
 
     def chosen(self, options: ReadOptions) -> tuple[int | None, set[int], set[int]]:
         """The places of the `label`, of the columns to `drop`, and of those to `keep`."""
@@ -60,7 +60,7 @@ class ColumnFinder:
         return {self._one(option, word) for word in given if word.strip()}
 
     def _named(self, word: str) -> list[int]:
-        alike = self._by_name.get(folded(word), [])
+        alike = self._by_name.get(normalize_name(word), [])
         return [place for place in alike if self._names[place] == word.strip()] or alike
 
     def _one(self, option: str, word: str, counts_index: bool = False) -> int:
@@ -139,7 +139,7 @@ def _checked_text(
 ) -> tuple[Any, str | None]:
     """The column, with any spellings merged, and why its words cannot be trusted as labels."""
     words = text.dictionary
-    classes = words.to_pylist() if len(words) <= MOST_LABELS else []
+    classes = words.to_pylist() if len(words) <= MAX_LABELS else []
     for word in sorted(MISSING.intersection(classes)):
         notes.append(f"In {quoted(name)}, {quoted(word)} is a class, not a gap.")
     foreign = words.filter(pc.invert(pc.string_is_ascii(words)))
@@ -150,7 +150,9 @@ def _checked_text(
         return text, None
     if options.similar_labels == "merge":
         notes += [f"{quoted(old)} is read as {quoted(new)}." for old, new in changes.items()]
-        return spread(pa.array([changes.get(word, word) for word in classes]), text.indices), None
+        return coded_text(
+            pa.array([changes.get(word, word) for word in classes]), text.indices
+        ), None
     old, new = next(iter(changes.items()))
     return text, (
         f"has {cell_in_words(text, old, row_number)}, which differs from {quoted(new)} only in "
@@ -161,7 +163,7 @@ def _checked_text(
 
 def _respellings(text: Any, words: list[str]) -> dict[str, str]:
     """For each label that differs from a commoner one only in case or a full stop, that one."""
-    keys = {word: folded(word).removesuffix(".") for word in words}
+    keys = {word: normalize_name(word).removesuffix(".") for word in words}
     if len(set(keys.values())) == len(words):
         return {}
     counts = Counter(dict(zip(words, np.bincount(text.indices.drop_null()), strict=True)))

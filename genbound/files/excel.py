@@ -12,7 +12,7 @@ from typing import Any
 from openpyxl import load_workbook
 
 from genbound.data.column_facts import UNCALCULATED
-from genbound.data.frames import folded, listed
+from genbound.data.frames import listed, normalize_name
 from genbound.errors import InvalidInput
 from genbound.files.delimited import read_delimited
 from genbound.files.source import SourceFile
@@ -91,7 +91,9 @@ def _chosen(sheets: list[Any], name: str | None) -> Any:
     else:
         # People count sheets from 1 and programs from 0, so most numbers could mean two.
         counted = [s for place, s in enumerate(sheets) if name in (str(place), str(place + 1))]
-        found = [sheet for sheet in sheets if folded(sheet.title) == folded(name)] or counted
+        found = [
+            sheet for sheet in sheets if normalize_name(sheet.title) == normalize_name(name)
+        ] or counted
     if len(found) != 1:
         cure = f"give the name of the sheet that holds the table: {listed(s.title for s in sheets)}"
         raise InvalidInput("sheet", cure, code="ambiguous" if found else "unknown_name")

@@ -11,7 +11,7 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from genbound.data.frames import folded, quoted
+from genbound.data.frames import normalize_name, quoted
 from genbound.errors import InvalidInput
 from genbound.files.columns import check_width
 from genbound.files.notation import MISSING, number_like
@@ -174,8 +174,8 @@ def _could_name(row: Row, width: int, cells: int) -> bool:
 
 
 def _is_asked_for(row: Row, options: ReadOptions) -> bool:
-    label = "" if options.unlabelled else folded(options.label or "")
-    return bool(label) and not number_like(label) and label in map(folded, row.cells)
+    label = "" if options.unlabelled else normalize_name(options.label or "")
+    return bool(label) and not number_like(label) and label in map(normalize_name, row.cells)
 
 
 def _words_are_names(row: Row, below: list[Row], options: ReadOptions) -> bool:

@@ -12,13 +12,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genbound.data.array_info import MOST_LABELS
+from genbound.data.array_info import MAX_LABELS
 from genbound.data.arrow_columns import (
     coded,
     loses_digits,
     standard,
     whole_if_all_are,
-    without,
+    with_gaps,
 )
 from genbound.data.column_facts import SPREADSHEET_ERROR, RowNumber, cell_in_words, non_numbers
 from genbound.data.frames import quoted
@@ -84,7 +84,7 @@ class Notation:
 
     def misread(self, text: Any, row_number: RowNumber) -> dict[str, str]:
         """The faults of a column of coded text that holds numbers in another notation."""
-        strays = non_numbers(text.dictionary, self.pattern.pattern)[:MOST_LABELS].to_pylist()
+        strays = non_numbers(text.dictionary, self.pattern.pattern)[:MAX_LABELS].to_pylist()
         words = {word: word.strip(_BLANKS) for word in strays}
         odd = (w for w, bare in words.items() if not (bare in MISSING or self.spells_number(bare)))
         cures = {word: self._other_reading(words[word]) for word in islice(odd, 20)}
@@ -108,7 +108,7 @@ class Notation:
         """Columns of text as standard ones: numbers or booleans if that loses nothing."""
         texts = [coded(cells) for cells in columns]
         words = [self._typed_words(pc.utf8_trim(text.dictionary, _BLANKS)) for text in texts]
-        few = {p: spelled for p, (spelled, _) in enumerate(words) if len(spelled) <= MOST_LABELS}
+        few = {p: spelled for p, (spelled, _) in enumerate(words) if len(spelled) <= MAX_LABELS}
         # Few predicted classes may be among many labelled ones, but so is a 0 or 1 among ids.
         codes = _spelled_otherwise(few, _FRACTION, str.rstrip, min)
         codes |= _spelled_otherwise(few, r"^\d+$", str.lstrip, max)
@@ -124,10 +124,10 @@ class Notation:
     def _typed_words(self, words: Any) -> tuple[Any, Any]:
         """The words with null for a gap, and the numbers or booleans that can stand for them."""
         # Most text shows at once that it is neither.
-        first = without(words[:100], MISSING)
-        if _truths(first) and (truths := _truths(without(words, MISSING))) and truths.drop_null():
+        first = with_gaps(words[:100], MISSING)
+        if _truths(first) and (truths := _truths(with_gaps(words, MISSING))) and truths.drop_null():
             return words, truths
-        plain = self._plain(first) and self._plain(without(words, MISSING))
+        plain = self._plain(first) and self._plain(with_gaps(words, MISSING))
         if plain and plain.null_count < len(plain):
             numbers = plain.cast(pa.float64())
             is_code = pc.match_substring_regex(plain, r"^0\d+$").true_count
@@ -135,9 +135,9 @@ class Notation:
             return plain, None if lossy else whole_if_all_are(numbers)
         if pc.string_is_ascii(words).false_count:
             words = pc.utf8_normalize(words, "NFC")
-        if self.na is None and pc.is_in(words[:MOST_LABELS], _PLACES).true_count:
-            return without(words, _GAPS - {"NA"}), None
-        return words if self.na == "text" else without(words, _GAPS), None
+        if self.na is None and pc.is_in(words[:MAX_LABELS], _PLACES).true_count:
+            return with_gaps(words, _GAPS - {"NA"}), None
+        return words if self.na == "text" else with_gaps(words, _GAPS), None
 
     def _plain(self, words: Any) -> Any:
         """The words as Python writes numbers, or None unless all are numbers."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from genbound.data.array_info import Values, admit
+from genbound.data.array_info import Values, as_storable
 from genbound.data.frames import listed, quoted
 from genbound.errors import GenboundError, InvalidInput, TooLarge
 from genbound.files.source import SourceFile, open_source
@@ -177,6 +177,6 @@ def _admitted(name: str, values: Values) -> Values:
     if 0 in values.shape:
         raise unreadable(f"`{name}` is empty (shape {values.shape}); save some values")
     try:
-        return admit(values)
+        return as_storable(values)
     except ValueError as error:
         raise unreadable(f"`{name}`: {error}") from None

@@ -22,12 +22,12 @@ def write_table(frame: Frame, format: TableFormat) -> Iterator[bytes]:
 
 def feather(frame: Frame) -> bytes:
     """A Feather file, which marks the columns of a row index as pandas does."""
-    from genbound.data.arrow_columns import packed
+    from genbound.data.arrow_columns import to_feather
 
     index = [name for name, info in frame.columns.items() if info.is_index]
     facts = {"index_columns": index, "columns": [], "column_indexes": []}
     columns = {name: frame.load(name) for name in frame.columns}
-    return bytes(packed(columns, {"pandas": json.dumps(facts)} if index else None))
+    return bytes(to_feather(columns, {"pandas": json.dumps(facts)} if index else None))
 
 
 def _csv(frame: Frame) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from genbound.privacy.scheme import row_norms
 Members: TypeAlias = NDArray[np.int64]
 LinkName: TypeAlias = Literal["linear", "logistic", "sigmoid"]
 
-_MOST_STEPS = 300
+_MAX_STEPS = 300
 _TOLERANCE = 1e-10
 
 
@@ -74,7 +74,7 @@ def _descend(loss: Loss, points: Floats, shares: Floats, curvature: float) -> Fl
     """Proximal gradient steps, whose length is cut whenever a step meets more curvature."""
     models, margins = np.zeros((len(shares), points.shape[1])), np.zeros_like(shares)
     stiffness = 0.0
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         pulls = (shares * loss.pulls(margins)) @ points
         moved = _shrink(pulls + stiffness * models, curvature + stiffness)
         lengths = row_norms(moved - models)[:, 0]

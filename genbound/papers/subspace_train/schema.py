@@ -19,7 +19,7 @@ from genbound.operations.operation import Cost
 from genbound.privacy.gap_bound import GapBound
 from genbound.results import Bound, Estimate, Plot, Result, Series
 
-MOST_EPOCHS = 2000
+MAX_EPOCHS = 2000
 # With every scale below this, no product in a step leaves the range of single precision.
 LARGEST_SCALE = 1e6
 
@@ -28,7 +28,7 @@ ScaleOrZero = Annotated[NonNegative, Field(le=LARGEST_SCALE)]
 Entry = TypeVar("Entry")
 ByEpoch = Annotated[
     Annotated[Entry, Tag("number")]
-    | Annotated[list[Entry], Field(min_length=1, max_length=MOST_EPOCHS), Tag("list")],
+    | Annotated[list[Entry], Field(min_length=1, max_length=MAX_EPOCHS), Tag("list")],
     Discriminator(lambda value: "list" if isinstance(value, list) else "number"),
 ]
 
@@ -62,7 +62,7 @@ class SubspaceTrainRequest(Model):
     subspace: Count | None = Field(
         None, description="d, the dimension trained in. By default the whole parameter space."
     )
-    epochs: Annotated[Count, Field(le=MOST_EPOCHS)] = Field(
+    epochs: Annotated[Count, Field(le=MAX_EPOCHS)] = Field(
         20, description="Passes over the training rows, each in a new random order."
     )
     batch_size: Count = Field(

@@ -9,7 +9,7 @@ from typing import Annotated, Any, cast
 import numpy as np
 from pydantic import Field, StrictBool
 
-from genbound.data.array_info import MOST_AXES
+from genbound.data.array_info import MAX_AXES
 from genbound.data.arrays import Array
 from genbound.data.needs import Parameters
 from genbound.errors import InvalidInput
@@ -72,7 +72,7 @@ class Release(Model):
         yield self.with_weights(self.weights.load())
         yield (flat := self.flat())
         own = [self.weights.shape] if len(self.weights.shape) == 2 else []
-        others = chain.from_iterable(_shapes(self.size, axes) for axes in range(2, MOST_AXES + 1))
+        others = chain.from_iterable(_shapes(self.size, axes) for axes in range(2, MAX_AXES + 1))
         for shape in [*own, *islice(others, min(_MAX_HASHED // self.size, _MAX_SHAPES))]:
             weights = flat.weights.dense(None).reshape(shape)
             yield self.with_weights(weights)

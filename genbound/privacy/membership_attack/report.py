@@ -77,7 +77,10 @@ class Target:
         self.seen = self.table.moments(progress) if self.references else None
 
     def _match_counts(self, sides: np.ndarray) -> bool:
-        """Whether they differed. Matching reads the target's members, so ε is then an estimate."""
+        """Give members and non-members equally many IN references, and say if that was needed.
+
+        Matching reads the target's members, so ε is then only an estimate.
+        """
         counts = sides.sum(axis=0, dtype=np.int32)
         difference = counts[self.is_member].mean() - counts[~self.is_member].mean()
         if self.coins * self.is_member.var() * difference**2 <= 9 * counts.var():

@@ -39,7 +39,10 @@ ModelName = Annotated[StrictStr, Field(max_length=MAX_NAME_LENGTH)]
 
 
 class ByModel(Array):
-    """A signal is infinite where a model is certain. In memory it is not hashed: that is slow."""
+    """An array with a row for each model, and a column for each record.
+
+    A signal is infinite where a model is certain. In memory it is not hashed, which would be slow.
+    """
 
     may_be_infinite = True
     has_named_rows = True

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from genbound.data.array_info import MOST_LABELS, ArrayInfo, describe
+from genbound.data.array_info import MAX_LABELS, ArrayInfo, describe
 from genbound.data.classes import (
     Label,
     check_same_kind,
@@ -58,7 +58,7 @@ def choose_task(labels: ArrayInfo, task: Task | None, positive: Label | None, fi
 
 
 def _implied_task(labels: ArrayInfo, field: str) -> Task:
-    count = len(labels.label_counts) if labels.label_counts else MOST_LABELS + 1
+    count = len(labels.label_counts) if labels.label_counts else MAX_LABELS + 1
     if labels.dtype != "text" and not labels.integral:
         return "regression"
     if labels.dtype != "text" and count > _MAX_ASSUMED_CLASSES:

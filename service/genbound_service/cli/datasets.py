@@ -11,7 +11,7 @@ from genbound_service.cli import options, output
 if TYPE_CHECKING:
     from genbound.data.descriptions import DatasetInfo
 
-_MOST_COLUMNS = 40
+_MAX_COLUMNS = 40
 
 
 @click.command()
@@ -40,10 +40,10 @@ def upload(
     if info.columns and not as_json:
         output.table(
             (each.name, each.type, f"{each.missing:,} missing" if each.missing else "")
-            for each in info.columns[:_MOST_COLUMNS]
+            for each in info.columns[:_MAX_COLUMNS]
         )
-        if len(info.columns) > _MOST_COLUMNS:
-            click.echo(f"… and {len(info.columns) - _MOST_COLUMNS:,} more columns")
+        if len(info.columns) > _MAX_COLUMNS:
+            click.echo(f"… and {len(info.columns) - _MAX_COLUMNS:,} more columns")
 
 
 @click.command()

@@ -161,9 +161,9 @@ class Datasets:
     def _frame(self, manifest: Manifest, layout: TableLayout, x: Cells | None) -> Frame:
         @cache
         def others() -> dict[str, Any]:
-            from genbound.data.arrow_columns import unpacked
+            from genbound.data.arrow_columns import from_feather
 
-            return unpacked(np.asarray(self._load(manifest, _COLUMNS)))
+            return from_feather(np.asarray(self._load(manifest, _COLUMNS)))
 
         frame = Frame(
             {column.name: column for column in manifest.info.columns or ()},
@@ -289,14 +289,14 @@ class Datasets:
     ) -> None:
         values, layout = {name: array.load() for name, array in arrays.items()}, None
         if frame is not None:
-            from genbound.data.arrow_columns import packed
+            from genbound.data.arrow_columns import to_feather
 
             features = list(next(iter(frame.cached_arrays), ())) if "x" in arrays else []
             layout = TableLayout(
                 digest=frame.digest, named=frame.named, label=usual_label(frame), features=features
             )
             if others := frame.cells_without(features):
-                values[_COLUMNS] = np.frombuffer(packed(others), np.uint8)
+                values[_COLUMNS] = np.frombuffer(to_feather(others), np.uint8)
         stem = self._stem(info.id)
         parts = {name: write_array(self._blobs, stem, v, originals) for name, v in values.items()}
         self._put(Manifest(info=info, parts=parts, table=layout))
