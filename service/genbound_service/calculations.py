@@ -36,11 +36,11 @@ from genbound_service import bodies
 from genbound_service.bodies import JsonBody
 from genbound_workers import intake
 from genbound_workers.logs import identified
-from genbound_workers.retired import experiment_of
 from genbound_workers.settings import Settings
 from genbound_workers.store import Store
 from genbound_workers.store.jobs import Snapshot
 from genbound_workers.store.records import Record, Run
+from genbound_workers.store.retired import experiment_of
 
 TableFormat = Literal["json", "csv", "svg", "png"]
 

@@ -17,7 +17,7 @@ from genbound_service.calculations import job_report
         ("certify", "certify", {"losses": [0, 0, 1] * 20}, {"zero_one": True}),
     ],
 )
-def test_a_queued_job_runs_and_is_then_reported(owner, name, stored_name, fields, removed):
+def test_a_queued_job_runs_is_reported_and_expires(owner, name, stored_name, fields, removed):
     run = owner.submit(name, fields)
     record = owner.jobs.get_run(run).record
     request = json.dumps(json.loads(record.request) | removed).encode()
@@ -28,4 +28,5 @@ def test_a_queued_job_runs_and_is_then_reported(owner, name, stored_name, fields
     summary = genbound.run(name, **fields).summary
     assert (ended.record.experiment, ended.record.state) == (stored_name, "succeeded")
     assert json.loads(ended.record.answer)["summary"] == summary
+    assert owner.jobs.get_run(run).expires is not None
     assert summary[:15] in job_report(owner.store, run)

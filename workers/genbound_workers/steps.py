@@ -15,10 +15,10 @@ from genbound.fields import Model
 from genbound.operations.operation import Part, Progress, Sharded, no_progress, with_dropped_rows
 from genbound.results import Result
 from genbound_workers.logs import ORIGIN, as_problem, is_disk_full
-from genbound_workers.retired import experiment_of, request_of
 from genbound_workers.store import Store, removal
 from genbound_workers.store.jobs import Snapshot
 from genbound_workers.store.records import LAST_STEP, Ended, Record, Step
+from genbound_workers.store.retired import experiment_of, request_of
 from genbound_workers.store.usage import size_of
 from genbound_workers.store.work import Tries, decode_part, encode_part
 

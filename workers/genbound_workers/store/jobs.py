@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from genbound.errors import Damaged, GenboundError, NotFound
-from genbound.operations.catalogue import find_experiment
 from genbound_workers.logs import is_disk_full
 from genbound_workers.store.blobs import Blobs, Entry
 from genbound_workers.store.index import Index
 from genbound_workers.store.locks import locked
 from genbound_workers.store.records import IndexLine, Record, Run
+from genbound_workers.store.retired import experiment_of
 from genbound_workers.store.work import Work
 
 # A larger record is kept in memory only while it is being sent.
 LARGE_RECORD_BYTES = 2**16
 
 
-def _makes_models(experiment: str) -> bool:
+def _makes_models(record: Record) -> bool:
     try:
-        return find_experiment(experiment).keep
+        return experiment_of(record).keep
     except NotFound:
         # The record is damaged, or the experiment is gone, so nothing says that it is safe to lose.
         return True
@@ -53,7 +53,7 @@ class Snapshot:
         """Whether this run or an earlier one made something that must never expire."""
         held = {name.removesuffix(".manifest") for name in self.files if name.endswith(".manifest")}
         has_result = self.record.state == "succeeded" or bool(held - set(self.record.inputs))
-        return has_result and _makes_models(self.record.experiment)
+        return has_result and _makes_models(self.record)
 
     @cached_property
     def expires(self) -> float | None:
