@@ -20,6 +20,7 @@ SOURCE = f"{CMI_PAPER}, Theorem 10"
 LARGEST = 1e60
 # Norms logged in single precision pass their limit by about this factor.
 _CLIP_SLACK = 1 + 1e-5
+_ByVisit = Annotated[NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")]
 _EACH = " A number, a list with an entry for each visit of a run, or an array like `pairs`."
 
 
@@ -38,18 +39,14 @@ class SgldAuditRequest(Model):
     run: Annotated[Array | None, SameRowsAs("pairs")] = Field(
         None, description="For a list of visits: the number of each one's run."
     )
-    step_size: Annotated[NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")] = Field(
-        None, description="The learning rate." + _EACH
-    )
-    noise: Annotated[NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")] = Field(
+    step_size: _ByVisit = Field(None, description="The learning rate." + _EACH)
+    noise: _ByVisit = Field(
         None, description="The standard deviation of the noise added to each weight." + _EACH
     )
-    batch_size: Annotated[NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")] = (
-        Field(None, description="What the batch's summed gradient is divided by." + _EACH)
+    batch_size: _ByVisit = Field(
+        None, description="What the batch's summed gradient is divided by." + _EACH
     )
-    noise_multiplier: Annotated[
-        NumberOrArray | None, SameRowsAs("pairs"), SameColumnsAs("pairs")
-    ] = Field(
+    noise_multiplier: _ByVisit = Field(
         None,
         description="For DP-SGD, with `gradient_bound`, in place of `step_size`, `noise` and "
         "`batch_size`." + _EACH,

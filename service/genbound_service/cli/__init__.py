@@ -24,7 +24,7 @@ from genbound_service.cli import (
 
 
 class _Commands(click.Group):
-    """The group of commands. It imports one only when it is run, and words its errors."""
+    """The group of commands, which prints their errors as messages rather than tracebacks."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
