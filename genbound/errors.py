@@ -38,6 +38,11 @@ class FieldFault(BaseModel):
     code: str = Field(
         "invalid", description="The kind of fault, such as `required`. Its spelling is stable."
     )
+    choices: list[str] | None = Field(
+        None,
+        description="Of a workbook's `sheet`: the names to choose from.",
+        exclude_if=lambda choices: choices is None,
+    )
 
 
 class Problem(BaseModel):
@@ -97,8 +102,10 @@ class InvalidInput(GenboundError, ValueError):
         others: Iterable[FieldFault] = (),
         *,
         code: FaultCode = "invalid",
+        choices: list[str] | None = None,
     ) -> None:
-        self._describe([FieldFault(field=field, message=message, code=code), *others])
+        fault = FieldFault(field=field, message=message, code=code, choices=choices)
+        self._describe([fault, *others])
 
     def _describe(self, faults: list[FieldFault]) -> None:
         super().__init__("; ".join(f"{each.field}: {each.message}" for each in faults), faults)

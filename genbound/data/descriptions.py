@@ -59,6 +59,14 @@ class TableIds(Displayed):
     )
 
 
+class TableColumns(Displayed):
+    """The columns that a request can name, in one table or in several that are combined."""
+
+    columns: list[ColumnInfo]
+    rows: int
+    label: str | None = Field(description="The column of labels, unless a request names another.")
+
+
 class DatasetList(Displayed):
     """The data sets that a caller can use."""
 

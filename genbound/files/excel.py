@@ -13,7 +13,7 @@ from openpyxl import load_workbook
 
 from genbound.data.column_facts import UNCALCULATED
 from genbound.data.frames import listed, normalize_name
-from genbound.errors import InvalidInput
+from genbound.errors import FaultCode, InvalidInput
 from genbound.files.delimited import read_delimited
 from genbound.files.source import SourceFile
 from genbound.files.upload import ReadLimits, ReadOptions, Upload
@@ -95,8 +95,10 @@ def _chosen(sheets: list[Any], name: str | None) -> Any:
             sheet for sheet in sheets if normalize_name(sheet.title) == normalize_name(name)
         ] or counted
     if len(found) != 1:
-        cure = f"give the name of the sheet that holds the table: {listed(s.title for s in sheets)}"
-        raise InvalidInput("sheet", cure, code="ambiguous" if found else "unknown_name")
+        names = [sheet.title for sheet in sheets]
+        cure = f"give the name of the sheet that holds the table: {listed(names)}"
+        code: FaultCode = "ambiguous" if found else "unknown_name"
+        raise InvalidInput("sheet", cure, code=code, choices=names)
     return found[0]
 
 

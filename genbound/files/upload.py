@@ -15,7 +15,7 @@ from genbound.errors import InvalidInput, TooLarge
 from genbound.fields import Model
 
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}
-_DELIMITER_NAMES |= {"\\t": "\t", "whitespace": " "}
+_DELIMITER_ALIASES = {"\\t": "\t", "whitespace": " "}
 _THOUSANDS_NAMES = {"comma": ",", "point": ".", "space": " ", "apostrophe": "'"}
 
 
@@ -37,12 +37,14 @@ class ReadOptions(Model):
         None,
         description="What separates the cells: one character, or `comma`, `semicolon`, `tab`, "
         "`pipe` or `space` (any run of blanks).",
+        json_schema_extra={"choices": list(_DELIMITER_NAMES)},
     )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     thousands: str | None = Field(
         None,
         description="The mark between groups of digits: `comma`, `point`, `space` or `apostrophe`. "
         "It is never guessed.",
+        json_schema_extra={"choices": list(_THOUSANDS_NAMES)},
     )
     skip_rows: int | None = Field(
         None, ge=0, le=10**6, description="How many lines to pass over at the top of the file."
@@ -110,7 +112,7 @@ class ReadOptions(Model):
     def _one_character(cls, value: str | None) -> str | None:
         if value is None:
             return None
-        value = _DELIMITER_NAMES.get(value.lower(), value)
+        value = (_DELIMITER_NAMES | _DELIMITER_ALIASES).get(value.lower(), value)
         if len(value) != 1 or not value.isascii() or value.isalnum() or value in '\0\r\n".+-':
             raise ValueError("give one punctuation mark, or comma, semicolon, tab, pipe or space")
         return value

@@ -121,7 +121,7 @@ def describe(family: Family, name: str) -> CatalogueEntry:
     schema, main = request.model_json_schema(), operation.main_fields
     needs = needs_of(request)
     # An entry takes the declaration's fields of the same name.
-    entry = vars(operation) | {
+    entry: dict[str, Any] = vars(operation) | {
         "schema": schema,
         "topic_title": TOPICS[operation.topic],
         "topic_rank": list(TOPICS).index(operation.topic),
@@ -130,7 +130,13 @@ def describe(family: Family, name: str) -> CatalogueEntry:
         "paired_fields": [
             pair for pair in needs.pairs(SameRowsAs) if not needs.of(pair[0], Parameters)
         ],
+        "parameter_fields": [field for field in needs.kinds if needs.of(field, Parameters)],
+        "outputs": {},
     }
+    if isinstance(operation, Experiment):
+        result: Any = operation.result
+        fields, outputs = result.model_fields, needs_of(result).kinds
+        entry["outputs"] = {field: fields[field].description or "" for field in outputs}
     if isinstance(operation, BoundOperation):
         entry["sweep_example"] = operation.sweep_example
         entry["solve_example"] = operation.solve_example

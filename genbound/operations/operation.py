@@ -20,7 +20,7 @@ from genbound.data.resolving import check_fields, resolve
 from genbound.data.tables import Table
 from genbound.fields import Model
 from genbound.operations.formula import BoundRequest, BoundValues
-from genbound.operations.resources import Form, Topic
+from genbound.operations.resources import Form, Topic, UseCase
 from genbound.results import Bound, Result
 
 RequestT = TypeVar("RequestT", bound=Model)
@@ -77,6 +77,7 @@ class Operation(Generic[RequestT]):
     rank: int = 100
     # For a request that can be written in several ways, the usual one first.
     forms: Sequence[Form] = ()
+    use_cases: Sequence[UseCase] = ()
     # The few fields that most people set. Required ones, and those of the examples, by default.
     main: Sequence[str] | None = None
 

@@ -73,6 +73,17 @@ class Form(BaseModel):
     example: dict[str, Any] = Field(description="A whole request in this form.")
 
 
+class UseCase(BaseModel):
+    """A task that people know by a name of its own, and the fields of an operation that do it."""
+
+    title: str
+    advice: str = Field(description="What to bring, and what to fill in.")
+    main_fields: list[str] = Field(description="In place of the operation's own.")
+    required: list[str] = Field([], description="Without these fields it would be another task.")
+    request: dict[str, Any] = Field({}, description="The values that it starts with.")
+    reads_logs: bool = Field(False, description="Whether it starts from an evaluation's log.")
+
+
 class CatalogueEntry(Displayed):
     """An operation as the service lists it: its words, its fields and an example."""
 
@@ -91,11 +102,14 @@ class CatalogueEntry(Displayed):
     topic_rank: int = Field(description="The topic's place among the topics; the lowest leads.")
     rank: int = Field(description="Its place within the topic; the lowest leads.")
     forms: list[Form] = Field(description="Empty if the request has only one form.")
+    use_cases: list[UseCase]
     main_fields: list[str] = Field(description="The few fields that most people set.")
     advanced_fields: list[str] = Field(description="All the others.")
     paired_fields: list[tuple[str, str]] = Field(
         description="Fields that give a row for each example. In two files, `on` matches the rows."
     )
+    parameter_fields: list[str] = Field(description="Fields that take a model, or a part of one.")
+    outputs: dict[str, str] = Field(description="What each array or table of the result holds.")
     sweep_example: dict[str, Any] | None = Field(None, description="Of a bound.")
     solve_example: dict[str, Any] | None = Field(None, description="Of a bound.")
 

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from genbound import files
-from genbound.data.choosing import usual_arrays
+from genbound.data.choosing import usual_arrays, usual_label
+from genbound.data.combining import combined
 from genbound.data.datasets import Dataset
-from genbound.data.descriptions import Preview, TableIds
+from genbound.data.descriptions import Preview, TableColumns, TableIds
 from genbound.data.frames import Frame
+from genbound.data.references import TableReference
 from genbound.data.row_ids import SourceRows, id_columns, id_match, id_matches
 from genbound.errors import NotFound, TooLarge
 from genbound.files.table_writer import TableFormat, write_table
@@ -31,6 +33,14 @@ def _table(store: Store, owner: str, dataset: str) -> Frame:
 def preview(store: Store, owner: str, dataset: str, rows: int) -> bytes:
     """A Preview in JSON."""
     return Preview.of(_table(store, owner, dataset), rows).model_dump_json().encode()
+
+
+def columns(store: Store, owner: str, reference: TableReference) -> bytes:
+    """The TableColumns of the table that a reference means."""
+    frames = [_table(store, owner, dataset) for dataset in reference.ids.values()]
+    frame = combined(frames, reference, "table")
+    infos, label = list(frame.columns.values()), usual_label(frame)
+    return TableColumns(columns=infos, rows=frame.rows, label=label).model_dump_json().encode()
 
 
 def ids(

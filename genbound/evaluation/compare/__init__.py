@@ -3,6 +3,7 @@
 from genbound.evaluation.compare.request import MAX_MODELS, CompareRequest, check, cost
 from genbound.evaluation.compare.result import CompareResult
 from genbound.operations.operation import Experiment, lazy
+from genbound.operations.resources import UseCase
 
 operation = Experiment(
     name="compare",
@@ -21,6 +22,15 @@ operation = Experiment(
     cost=cost,
     run=lazy("genbound.evaluation.compare.leaderboard:compare"),
     main=("model", "item", "grade", "models", "cluster"),
+    use_cases=[
+        UseCase(
+            title="Make a leaderboard from evaluation logs",
+            advice="Choose the logs of all the language models (LLMs) at once. The answer says "
+            "which part of their order would stay the same on more questions.",
+            main_fields=["table", "grade", "cluster", "unanswered"],
+            reads_logs=True,
+        )
+    ],
     example={
         "table": {
             "large": [1] * 54 + [0] * 6,

@@ -54,6 +54,7 @@ class CompareRequest(Model):
         None,
         max_length=20,
         description='Use only the rows that have these values, such as `{"category": "math"}`.',
+        json_schema_extra={"rows_of": "table"},
     )
     per: Literal["cluster", "row"] | None = Field(
         None,

@@ -3,6 +3,7 @@
 from genbound.evaluation.evaluate.request import EvaluateRequest, check, cost
 from genbound.evaluation.evaluate.result import EvaluateResult
 from genbound.operations.operation import Experiment, lazy
+from genbound.operations.resources import UseCase
 
 operation = Experiment(
     name="evaluate",
@@ -29,6 +30,37 @@ operation = Experiment(
         *("label", "prediction", "score", "grade", "positive_label"),
         *("baseline", "group", "cluster", "claims"),
     ),
+    use_cases=[
+        UseCase(
+            title="Turn an evaluation log into a verdict",
+            advice="Give the log that Inspect, lm-evaluation-harness or promptfoo wrote for a "
+            "language model (LLM), and claim what the model must reach.",
+            main_fields=["table", "grade", "group", "cluster", "unanswered", "claims"],
+            reads_logs=True,
+        ),
+        UseCase(
+            title="Correct a judge's grades with a few checked rows",
+            advice="Name the column in which an LLM or another cheap judge graded every row as "
+            "`judge`. Name the column in which people graded a random part of the rows as "
+            "`grade`, and leave its other cells empty.",
+            main_fields=["table", "judge", "grade", "claims"],
+            required=["judge", "grade"],
+        ),
+        UseCase(
+            title="Evaluate again and again as a table grows",
+            advice="The verdicts hold however often you come back with more rows, if `growing` is "
+            "set from the first look on. Name `label` and `prediction`, or else `grade`.",
+            main_fields=["table", "label", "prediction", "grade", "group", "claims", "growing"],
+            request={"growing": True},
+        ),
+        UseCase(
+            title="Evaluate for another prevalence of the positive class",
+            advice="If your table has more of one class than real life does, its precision and "
+            "accuracy mislead. Give that class's real share as `prevalence`.",
+            main_fields=["table", "label", "prediction", "positive_label", "prevalence", "claims"],
+            required=["prevalence"],
+        ),
+    ],
     example={
         "table": {
             "truth": ["fraud"] * 20 + ["ok"] * 40,

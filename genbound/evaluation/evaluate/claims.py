@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from genbound.data.classes import ClassName
 from genbound.errors import InvalidInput
+from genbound.evaluation.evaluate.meanings import metric_choices
 from genbound.evaluation.evaluate.measured import MEASURED
 from genbound.evaluation.evaluate.metrics import METRICS, NAMES, Metric
 from genbound.fields import Count, Model, Real
@@ -47,7 +48,7 @@ class Subject(Model):
     metric: Annotated[str, AfterValidator(_known_metric)] = Field(
         description="`worst_group_NAME` is a metric in the group where it is worst, and `NAME_gap` "
         "its greatest difference between two groups.",
-        json_schema_extra={"enum": list(NAMES)},
+        json_schema_extra={"enum": list(NAMES), "metrics": metric_choices()},
     )
     class_: ClassName | None = Field(
         None,

@@ -78,6 +78,7 @@ class EvaluateRequest(Model):
         None,
         max_length=20,
         description='Score only the rows that have these values, such as `{"model": "small"}`.',
+        json_schema_extra={"rows_of": "table"},
     )
     task: Task | None = Field(
         None,

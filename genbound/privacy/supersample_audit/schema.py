@@ -218,6 +218,8 @@ def _check_table(field: str, shape: tuple[int, ...], masks: tuple[int, ...]) -> 
         return
     if sorted(shape) in (sorted(paired), sorted(flat)) or shape == (masks[-1], 2 * masks[-2]):
         cause = "the axes of one of them are swapped: runs come first, then pairs, then the column"
+    elif len(masks) == 2 and shape == (2 * masks[0], masks[1]):
+        cause = "if each run is a column of your tables, set `transpose` on both"
     elif shape == masks:
         cause = "a mask has one entry a pair (the column trained on), not one flag an example"
     elif shape[:-1] in (paired, flat):

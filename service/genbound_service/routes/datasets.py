@@ -14,7 +14,8 @@ from pydantic import Field
 
 from genbound import files
 from genbound.data.builtin_data import DIGITS
-from genbound.data.descriptions import DatasetInfo, DatasetList, Preview, TableIds
+from genbound.data.descriptions import DatasetInfo, DatasetList, Preview, TableColumns, TableIds
+from genbound.data.references import MAX_STACKED, TableReference
 from genbound.errors import Conflict, Damaged, NotFound, TooLarge
 from genbound.files.table_writer import TABLE_MEDIA_TYPES, TableFormat
 from genbound_service import downloads
@@ -34,7 +35,8 @@ from genbound_workers.logs import log
 from genbound_workers.store import removal
 
 router = keyed_router("datasets")
-_ID_PATTERN = rf"^({DIGITS}|[0-9a-f]{{32}}(-[0-9a-f]{{16}})?)$"
+_ANY_ID = rf"({DIGITS}|[0-9a-f]{{32}}(-[0-9a-f]{{16}})?)"
+_ID_PATTERN = f"^{_ANY_ID}$"
 _ID = fastapi.Path(
     description="The data set's id.", examples=[DIGITS], json_schema_extra={"pattern": _ID_PATTERN}
 )
@@ -76,6 +78,18 @@ class IdsQuery(QueryModel):
     join: str | None = Field(None, pattern=_ID_PATTERN, description="The second table's id.")
     on: str | None = Field(None, description="The first table's column. By default, any that fits.")
     join_on: str | None = Field(None, description="The second's, if it is not called as `on` is.")
+
+
+class ColumnsQuery(IdsQuery):
+    """Other tables to put beside a table or below it, as a request's `table` does."""
+
+    on: str | None = Field(None, description="The first table's column of ids.")
+    by_position: bool | None = Field(None, description="True if both are in the same order.")
+    stack: str | None = Field(
+        None,
+        pattern=f"^{_ANY_ID}(,{_ANY_ID})*$",
+        description=f"The ids of up to {MAX_STACKED} tables whose rows are added, between commas.",
+    )
 
 
 async def _checked_id(dataset: Annotated[str, _ID]) -> str:
@@ -145,6 +159,21 @@ async def find_ids(call: Call, dataset: DatasetId, query: Annotated[IdsQuery, Qu
     """List the columns that can be ids, and count the rows that a join would match."""
     arguments = call.gateway.store, call.owner, dataset, query.join, query.on, query.join_on
     return json_response(await call.calculate(downloads.ids, *arguments))
+
+
+@router.get(
+    "/v1/datasets/{dataset}/columns",
+    response_model=TableColumns,
+    responses=problems(NotFound, Damaged, TooLarge),
+)
+async def list_columns(
+    call: Call, dataset: DatasetId, query: Annotated[ColumnsQuery, Query()]
+) -> Response:
+    """List a table's columns, under the names that they have once other tables are added."""
+    stack = query.stack.split(",") if query.stack else None
+    reference = TableReference.parse(query.model_dump() | {"dataset": dataset, "stack": stack})
+    arguments = call.gateway.store, call.owner, reference
+    return json_response(await call.calculate(downloads.columns, *arguments))
 
 
 @router.delete(

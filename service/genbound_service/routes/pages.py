@@ -3,11 +3,13 @@
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 from genbound.errors import NotFound
+from genbound.files import ReadOptions
 
 router = APIRouter(include_in_schema=False)
 _HEADERS = {
@@ -22,6 +24,12 @@ _HEADERS = {
 def _assets() -> dict[str, Path]:
     folders = files("fastapi_offline") / "static", files("genbound_service") / "web"
     return {each.name: Path(str(each)) for folder in folders for each in folder.iterdir()}
+
+
+@router.get("/static/read-options.json")
+def get_read_options() -> dict[str, Any]:
+    """The schema from which the page makes its inputs for reading a file."""
+    return ReadOptions.model_json_schema()
 
 
 @router.get("/static/{name}")

@@ -14,7 +14,7 @@ const byId = (id) => document.getElementById(id);
 async function show(view) {
   const { section, name, state } = readAddress();
   const operations = await catalogue();
-  if (!section) return showHome(view, operations);
+  if (!section) return showHome(view, operations, state);
   if (section === "files") return showFiles(view);
   if (section === "jobs") return name ? showJob(view, name) : showJobs(view);
   const entry = operations.find((each) => each.family === section && each.name === name);

@@ -1,9 +1,9 @@
 // A bound's answer with its curve, and the search for the input that meets a target.
 
 import { call, download, get } from "./api.js";
-import { variants } from "./controls.js";
 import { button, el, fill, folded, labelled, option, prose } from "./dom.js";
 import { fetchReport } from "./report.js";
+import { variants } from "./schema.js";
 import { Mistake, number } from "./typed.js";
 
 const numberSchema = (entry, name) =>
@@ -56,6 +56,17 @@ export async function showBound(node, entry, json, bound, { curve, onDraw }) {
   if (curve) controls.show(curve);
 }
 
+// The bound against `field`, with the answer of a search marked.
+async function plotThrough(entry, bound, field) {
+  try {
+    const drawing = await call(`v1/bounds/${entry.name}/plot?along=${field}&format=svg`, { json: bound.request });
+    const src = URL.createObjectURL(await drawing.blob());
+    return el("figure.plot", {}, el("img", { src, alt: `Plot: the bound against ${field}, around the answer` }));
+  } catch (error) {
+    return el("p.quiet", {}, "There is no plot. ", prose(error.errors?.[0]?.message ?? error.detail));
+  }
+}
+
 // `given` is what `read` gave on an earlier visit.
 export function searchForm(entry, given, { onChange, onSubmit }) {
   const answer = el("div", { id: "solution", role: "status" });
@@ -85,9 +96,10 @@ export function searchForm(entry, given, { onChange, onSubmit }) {
       target.focus();
       return false;
     }
-    const { summary } = await get(`v1/bounds/${entry.name}/solve`, { json });
+    const { summary, reached, bound } = await get(`v1/bounds/${entry.name}/solve`, { json });
     const [first, ...rest] = summary.split(/(?<=\.) /);
-    fill(node, el("p.solution", {}, el("strong", {}, prose(first)), prose(rest.join(" "))));
+    fill(node, el(reached ? "p.solution" : "p.solution.notice", {}, el("strong", {}, prose(first)), prose(rest.join(" "))),
+      reached && await plotThrough(entry, bound, json.field));
     return true;
   }
 

@@ -40,7 +40,8 @@ export function heading(text) {
 
 export const problem = (error) =>
   el("div.problem", { role: "alert", tabIndex: -1 },
-    el("strong", {}, error.title ?? "Error"), el("p", {}, prose(capitalized(error.detail ?? error.message ?? ""))));
+    el("strong", {}, error.title ?? "Error"), el("p", {}, prose(capitalized(error.detail ?? error.message ?? ""))),
+    error.status >= 500 && error.request_id && el("small", {}, "The service's log has this under ", el("code", {}, error.request_id)));
 
 export function showProblem(node, error) {
   fill(node, problem(error));

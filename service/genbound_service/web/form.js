@@ -1,9 +1,11 @@
 // The fields of one form of an operation's request, from its JSON Schema.
 
-import { controlFor, namesake } from "./controls.js";
-import { dataControl, dataKind } from "./data.js";
+import { claimsControl } from "./claims.js";
+import { controlFor } from "./controls.js";
+import { dataControl } from "./data.js";
 import { capitalized, el, fill, folded, prose } from "./dom.js";
-import { idColumn } from "./join.js";
+import { rowMatcher } from "./join.js";
+import { dataKind, variants } from "./schema.js";
 import { Mistake } from "./typed.js";
 
 // A field that no form lists serves them all.
@@ -27,12 +29,13 @@ export class Form {
   // The fields that still hold the example's values.
   example = new Set();
 
-  constructor(entry, names, files, onChange) {
-    Object.assign(this, { entry, onChange, files: new Map(files.map((info) => [info.id, info])) });
+  // `files` and `models` are what the service has already. A `useCase` has main fields of its own.
+  constructor(entry, names, { files, models, useCase, onChange }) {
+    Object.assign(this, { entry, models, useCase, onChange, files: new Map(files.map((info) => [info.id, info])) });
     for (const name of names) this.#fields.set(name, this.#field(name, entry.schema.properties[name]));
     this.#pairs = entry.paired_fields.filter((pair) => pair.every((name) => names.includes(name))).map((pair) => {
       const [first, second] = pair.map((name) => this.#fields.get(name));
-      const ids = idColumn(`Match these rows to those of ${first.name} by`, "their position");
+      const ids = rowMatcher("their position, unless ids disagree", () => this.supply(second.control, () => {}));
       second.message.before(ids.node);
       return { first, second, ids };
     });
@@ -43,24 +46,28 @@ export class Form {
   }
 
   #field(name, schema) {
-    const control = (dataKind(schema) ? dataControl : controlFor)(name, schema, this);
+    const control = this.#control(name, schema);
+    const isRequired = [...this.entry.schema.required ?? [], ...this.useCase?.required ?? []].includes(name);
     const message = el("p.mistake", { id: `mistake-${name}`, role: "alert" });
     const help = el("small", { id: `help-${name}` }, prose(schema.description));
     Object.assign(control.node, { id: `field-${name}` }).setAttribute("aria-describedby", `${message.id} ${help.id}`);
     // A text box also reports a change when it loses the focus, which is no edit.
     const events = { oninput: () => this.changed(name), onchange: ({ target }) => target.matches("select") && this.changed(name) };
     const node = el(control.wide ? "div.field.wide" : "div.field", events,
-      el(this.entry.schema.required?.includes(name) ? "label.required" : "label", { htmlFor: control.node.id }, name), control.wide && help,
+      el(isRequired ? "label.required" : "label", { htmlFor: control.node.id }, name), control.wide && help,
       control.layout ?? control.node, message, !control.wide && help);
-    return { name, schema, control, node, message, main: this.entry.main_fields.includes(name) };
+    return { name, schema, control, node, message, main: (this.useCase ?? this.entry).main_fields.includes(name) };
+  }
+
+  #control(name, schema) {
+    if (dataKind(schema)) return dataControl(name, schema, this);
+    const listed = schema.items && variants(schema.items).find((each) => each.$ref);
+    const record = listed && this.entry.schema.$defs[listed.$ref.split("/").at(-1)];
+    return record?.properties.metric?.metrics ? claimsControl(name, record, this) : controlFor(name, schema, this);
   }
 
   get #data() {
     return [...this.#fields.values()].filter(({ control }) => control.kind);
-  }
-
-  definition(reference) {
-    return this.entry.schema.$defs[reference.split("/").at(-1)];
   }
 
   changed(name) {
@@ -83,22 +90,30 @@ export class Form {
     this.example.clear();
     const acting = act();
     // Fields that followed this one to its file must not go on reading that when it is replaced.
-    const followers = this.#data.filter((other) => source.info !== before && other.control.source.info === before);
-    for (const other of followers) other.control.write(undefined);
+    const followers = this.#data.filter((other) => before && !source.info && other.control.source.info?.id === before.id);
+    for (const other of followers) other.control.source.pick("");
     this.changed(control.name);
     await acting;
     if (source.info?.columns?.length > 1 && takesColumn(control)) {
       const waiting = this.#data.filter((other) => other.main && takesColumn(other.control) && other.control.source.isEmpty);
       for (const other of waiting) await other.control.source.pick(source.info.id);
     }
-    const columns = control.columns();
-    for (const field of this.#columnFields(control.name)) field.control.offer(columns, field.main ? namesake(field.name, columns) : undefined);
-    for (const { first, second, ids } of this.#pairs) ids.offer(first.control.source, second.control.source);
+    await control.refresh();
+    for (const field of this.#columnFields(control.name)) field.control.offer(control.columns(), field.main);
+    for (const { first, second, ids } of this.#pairs) {
+      await ids.offer(first.control.source.info, second.control.source.info);
+    }
     this.changed(control.name);
   }
 
+  // Gives a file to a field, as if the user had chosen it there.
+  async start(name, reference) {
+    const { control } = this.#fields.get(name);
+    await this.#supply(control, () => (control.kind === "table" ? control.write(reference) : control.source.pick(reference.dataset)));
+  }
+
   #columnFields(table) {
-    return [...this.#fields.values()].filter(({ schema }) => schema.column_of === table);
+    return [...this.#fields.values()].filter(({ schema }) => (schema.column_of ?? schema.rows_of) === table);
   }
 
   tookFirst(source) {
@@ -121,7 +136,9 @@ export class Form {
       for (const field of this.#columnFields(name)) field.control.offer(control.columns());
     }
     for (const { first, second, ids } of this.#pairs) {
-      ids.offer(first.control.source, second.control.source, String(request[second.name]?.on ?? request[first.name]?.on ?? ""));
+      const [own, other] = [request[first.name], request[second.name]];
+      const chosen = { on: own?.on ?? other?.on, join_on: other?.on, by_position: own?.by_position || other?.by_position };
+      await ids.offer(first.control.source.info, second.control.source.info, { chosen });
     }
     for (const field of this.#fields.values()) {
       if (!field.control.kind) field.control.write(request[field.name]);
@@ -132,22 +149,26 @@ export class Form {
   }
 
   #values(onMistake) {
-    const values = {};
-    for (const { name, control } of this.#fields.values()) {
-      let value;
+    function valueOf(name, control) {
       try {
-        value = control.read();
+        return control.read();
       } catch (error) {
         if (!(error instanceof Mistake)) throw error;
         onMistake({ field: name, message: error.message, node: error.node });
-        value = control.draft?.();
+        return control.draft();
       }
+    }
+    const values = {};
+    for (const { name, control } of this.#fields.values()) {
+      const value = valueOf(name, control);
+      if (value === undefined && this.useCase?.required.includes(name)) onMistake({ field: name, message: "is needed for this task" });
       if (value !== undefined) values[name] = value;
     }
     for (const { first, second, ids } of this.#pairs) {
-      // A reopened request may give the first file's ids a name of their own, which has no input.
-      if (!ids.read() && values[first.name]?.dataset) delete values[first.name].on;
-      if (values[second.name]?.dataset) values[second.name].on = ids.read();
+      const { on, join_on, by_position } = valueOf(second.name, ids);
+      const [own, other] = [values[first.name], values[second.name]];
+      if (on && own?.dataset) own.on = on;
+      if (other?.dataset && (on || by_position)) Object.assign(other, { on: join_on, by_position });
     }
     return values;
   }
@@ -177,8 +198,19 @@ export class Form {
     return Object.assign(input, { ariaInvalid: "true" });
   }
 
+  // The service asks for the fields of any form. Only this form's are on the screen.
+  #inThisForm(fault) {
+    const isElsewhere = (word) => word in this.entry.schema.properties && !this.#fields.has(word);
+    if (fault.code !== "required" || !`${pathOf(fault)[0]} ${fault.message}`.match(/\w+/g).some(isElsewhere)) return fault;
+    const draft = this.draft();
+    const empty = this.entry.forms.flatMap(({ fields }) => fields).filter((name) => this.#fields.has(name) && !(name in draft));
+    const field = empty.find((name) => name === pathOf(fault)[0]) ?? empty.find((name) => this.#fields.get(name).main);
+    return field ? { field, message: "is needed. If you have something else, say so under “What do you have?”" } : fault;
+  }
+
   // Shows each fault at its field, and says whether all of them found one.
-  blame(faults = []) {
+  blame(given = []) {
+    const faults = given.map((fault) => this.#inThisForm(fault));
     const fieldOf = (fault) => this.#fields.get(pathOf(fault)[0]);
     const inputs = [...this.#fields.values()].map((field) => this.#mark(field, faults.find((each) => fieldOf(each) === field)));
     const first = inputs.find(Boolean);

@@ -2,9 +2,12 @@
 
 import { addressOf } from "./address.js";
 import { call, catalogue, download, get } from "./api.js";
-import { dataKind } from "./data.js";
-import { badge, button, el, fill, folded, heading, problem, showProblem } from "./dom.js";
+import { badge, button, el, fill, folded, heading, moment, problem, prose, showProblem } from "./dom.js";
+import { firstRows, preview } from "./files.js";
 import { fetchReport } from "./report.js";
+import { dataKind } from "./schema.js";
+
+const SHOWN_RESULTS = 10;
 
 export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
 
@@ -31,9 +34,9 @@ export function jobActions(job, then) {
 async function watch(job, node) {
   const [state, trouble] = [el("span"), el("div")];
   const bar = el("progress", { max: 1, ariaLabel: "Progress" });
-  fill(node, el("section.card", {}, el("div.row", {}, state, bar, jobActions(job, () => {})), trouble));
+  fill(node, el("section.card.watching", {}, el("div.row", {}, state, bar, jobActions(job, () => {})), trouble));
   while (!job.done && node.isConnected) {
-    fill(state, badge(job.state), ` ${Math.floor(100 * job.progress)}%`);
+    fill(state, badge(job.state), ` ${Math.floor(100 * job.progress)}%`, job.waiting_for && ` Waiting for ${job.waiting_for}.`);
     bar.value = job.progress;
     try {
       job = await get(`v1/jobs/${job.id}`, { headers: { prefer: "wait=0.5" } });
@@ -82,22 +85,36 @@ async function nextSteps(job) {
   });
 }
 
-async function downloads(job, stem) {
-  const line = (name, path, formats) => el("div.row.small", {}, el("span.grow", {}, name),
-    formats.map((format) => button(format, () => download(`${stem}-${name}.${format}`, `${path}?format=${format}`))));
-  const lines = job.plots.map((name) => line(name, `v1/jobs/${job.id}/plots/${encodeURIComponent(name)}`, ["svg", "png"]));
-  for (const [name, { dataset, array }] of outputs(job.result)) {
-    const parts = array ? [array] : await arraysOf(dataset);
-    lines.push(parts.map((part) => line(array ? name : `${name}.${part}`, `v1/datasets/${dataset}/arrays/${part}`, ["csv", "npy"])));
-  }
-  // With nothing drawn, the arrays are the answer.
-  return lines.length > 0 && Object.assign(folded("Save plots and arrays", lines), { open: !job.plots.length });
+// A result's table, such as that with a line for each of the user's rows.
+async function tableOf({ dataset }, description, filename) {
+  const info = await get(`v1/datasets/${dataset}`);
+  return el("section", {}, el("h2", {}, "Results for each row"), el("p", {}, prose(description)),
+    preview("the results", await firstRows(info), SHOWN_RESULTS),
+    el("div.row.small", {}, button(`Download all ${info.rows.toLocaleString("en")} rows as CSV`, () => download(filename, `v1/datasets/${dataset}/table`))));
 }
 
-// Shows a job until it ends, and gives it as it ended.
-export async function follow(started, node) {
+async function downloads(job, stem, descriptions) {
+  const line = (name, words, path, formats) => el("div.row.small", {}, el("span.grow", {}, el("code", {}, name), " ", prose(words)),
+    formats.map((format) => button(format, () => download(`${stem}-${name}.${format}`, `${path}?format=${format}`))));
+  const lines = job.plots.map((name) => line(name, "A plot.", `v1/jobs/${job.id}/plots/${encodeURIComponent(name)}`, ["svg", "png"]));
+  const { per_row, ...others } = job.result;
+  for (const [name, { dataset, array }] of outputs(others)) {
+    const parts = array ? [array] : await arraysOf(dataset);
+    const words = array ? descriptions[name] : `A part of the ${name}.`;
+    lines.push(parts.map((part) => line(array ? name : `${name}.${part}`, words, `v1/datasets/${dataset}/arrays/${part}`, ["csv", "npy"])));
+  }
+  // With no plot and no table, the arrays are the answer.
+  return lines.length > 0 && Object.assign(folded("Save plots and arrays", lines), { open: !job.plots.length && !per_row });
+}
+
+const alreadyKnown = (job) => el("p.notice", { role: "status" },
+  `This answer was already known: the same data and settings were run on ${moment(job.created_at)}. `,
+  "Its report names the files as they were called then.");
+
+// Shows a job until it ends, and gives it as it ended. `onEnd()` says whether to show its answer.
+export async function follow(started, node, onEnd = () => true) {
   const job = await watch(started, node);
-  if (!job.done) return job;
+  if (!job.done || !onEnd()) return job;
   const status = el("div.row.small");
   function showStatus(now) {
     if (!now) return fill(node, el("p", { role: "status" }, "The job was deleted."));
@@ -105,12 +122,20 @@ export async function follow(started, node) {
       el("span.quiet.grow", {}, lifetime(now)), jobActions(now, showStatus));
   }
   showStatus(job);
-  const verdict = el("div", {}, job.result && el("section.card", {}, job.result.summary));
-  fill(node, status, verdict);
+  const verdict = el("div", {}, job.result && el("section.card.lines", {}, prose(job.result.summary)));
+  fill(node, status, started.cached && alreadyKnown(job), verdict);
   if (job.error) showProblem(verdict, job.error);
   if (!job.result) return job;
   const stem = `${job.experiment}-${job.id.slice(0, 8)}`;
-  const [report, saving, next] = await Promise.all([fetchReport(`v1/jobs/${job.id}`, stem), downloads(job, stem), nextSteps(job)]);
+  const descriptions = (await catalogue()).find(({ name }) => name === job.experiment)?.outputs ?? {};
+  const { per_row } = job.result;
+  const [report, rows, saving, next] = await Promise.all([
+    fetchReport(`v1/jobs/${job.id}`, stem),
+    per_row && tableOf(per_row, descriptions.per_row, `${stem}-rows.csv`),
+    downloads(job, stem, descriptions),
+    nextSteps(job),
+  ]);
+  if (rows) report.querySelector(".verdict + .row").after(rows);
   fill(verdict, report, saving, next.length > 0 && [el("h2", {}, "Next"), el("ul", {}, next)]);
   return job;
 }

@@ -6,6 +6,14 @@ import { jobActions, lifetime, pause } from "./job.js";
 
 const STATES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
+// The jobs that have made a model, newest first, each with a `title` to know it by.
+export async function listModels() {
+  const makers = (await catalogue()).filter(({ outputs }) => "model" in outputs);
+  const pages = await Promise.all(makers.map(({ name }) => get(`v1/jobs?state=succeeded&limit=100&experiment=${name}`)));
+  const title = (job) => [job.experiment, ...job.filenames, moment(job.created_at), `job ${job.id.slice(0, 8)}`].join(" · ");
+  return pages.flatMap(({ jobs }) => jobs).sort((a, b) => new Date(b.created_at) - new Date(a.created_at)).map((job) => ({ ...job, title: title(job) }));
+}
+
 export async function showJobs(view) {
   const titles = new Map((await catalogue()).map(({ name, title }) => [name, title]));
   const filter = el("select", { ariaLabel: "State", onchange: () => turn([]) }, option("", "All states"), STATES.map((each) => option(each)));
@@ -15,11 +23,11 @@ export async function showJobs(view) {
   let cursors = [];
 
   const line = (job) => el("li.card", {},
-    el("div.row.small", {}, el("a.title", { href: `#jobs/${job.id}` }, titles.get(job.experiment)), badge(job.state),
+    el("div.row.small", {}, el("a.title", { href: `#jobs/${job.id}` }, titles.get(job.experiment) ?? job.experiment), badge(job.state),
       job.state === "running" && `${Math.floor(100 * job.progress)}%`),
-    el("p.clamped", {}, prose(job.summary ?? job.error?.detail)),
+    el("p.clamped.lines", {}, prose(job.summary ?? job.error?.detail)),
     el("div.row.small", {},
-      el("span.quiet.grow", {}, [...job.filenames, moment(job.created_at), lifetime(job)].filter(Boolean).join(" · ")),
+      el("span.quiet.grow", {}, [`Job ${job.id.slice(0, 8)}`, ...job.filenames, moment(job.created_at), lifetime(job)].filter(Boolean).join(" · ")),
       jobActions(job, () => turn(cursors))));
 
   async function turn(to) {
@@ -32,7 +40,7 @@ export async function showJobs(view) {
     if (lines.size && String([...lines.keys()]) === String([...known.keys()])) return;
     const focused = document.activeElement;
     fill(list, page.error ? problem(page.error) : [
-      lines.size ? el("ul.plain", {}, [...lines.values()]) : el("p.quiet", {}, "No jobs yet."),
+      lines.size ? el("ul.plain", {}, [...lines.values()]) : el("p.quiet", {}, filter.value ? `No job is in the state “${filter.value}”.` : "No jobs yet."),
       el("div.row", {}, cursors.length > 0 && button("Newer", () => turn(cursors.slice(0, -1))),
         page.next_cursor && button("Older", () => turn([...cursors, page.next_cursor]))),
     ]);
