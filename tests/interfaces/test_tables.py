@@ -274,6 +274,22 @@ def test_the_service_says_which_columns_are_ids_and_how_many_rows_a_join_matches
     assert "images/0.png" in path.not_numbers
 
 
+def test_the_service_names_the_columns_of_a_joined_or_stacked_table(client, embedded):
+    DUMP[["id", "label"]].to_csv("a.csv", index=False)
+    DUMP[["label", "id", "loss"]][::-1].to_csv("b.csv", index=False)
+    first, second = (client.upload(Path(name)).id for name in ("a.csv", "b.csv"))
+
+    def ask(**query):
+        return embedded.http.get(f"/v1/datasets/{first}/columns", params=query).json()
+
+    joined, stacked = ask(join=second, on="id"), ask(stack=second)
+    assert [each["name"] for each in joined["columns"]] == ["id", "label#1", "label#2", "loss"]
+    assert [each["name"] for each in stacked["columns"]] == ["file", "id", "label", "loss"]
+    assert (joined["rows"], stacked["rows"], stacked["label"]) == (100, 200, "label")
+    assert ask(join=second)["errors"][0]["code"] == "required"
+    assert ask(stack="0" * 32)["status"] == 404
+
+
 def test_an_answer_names_this_requests_file_and_sheet_not_an_earlier_equal_one(client):
     for name, sheet in [("may.xlsx", "Old"), ("june.xlsx", "New")]:
         DUMP[["label", "prediction"]].to_excel(name, sheet_name=sheet, index=False)
