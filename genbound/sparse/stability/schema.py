@@ -263,7 +263,10 @@ class SparseStabilityResult(Result):
     )
     change: Change | None = Field(None, description="Given `second_dictionary` or `perturbation`.")
     per_row: Table | None = Field(
-        None, description="Each sample's id, with its entry of every vector here and in `change`."
+        None,
+        description="Each sample's id, with its entry of every vector in the result. `radius` is "
+        "how large a change of the dictionary its code survives, and `certified` is 1 if it "
+        "provably survives the change that was asked about.",
     )
     radius: Array | None = Field(
         None,
