@@ -53,7 +53,7 @@ class DependenceGuard(TieFinder):
 
 
 def checked_largest_cluster(
-    clusters: Indices | None, per: str | None, largest: int | None
+    clusters: Indices | None, per: str | None, largest: int | None, unit: str = "rows"
 ) -> int | None:
     """`largest_cluster` if each row counts once in a mean, and None if each cluster does."""
     if clusters is None:
@@ -65,8 +65,8 @@ def checked_largest_cluster(
     if (largest is None and per == "row") or (largest or seen) < seen:
         raise InvalidInput(
             "largest_cluster",
-            "must be the most rows that a cluster can ever have, not the most seen, since a rare "
-            f"large cluster can move a mean over rows. One cluster here has {seen:,}",
+            f"must be the most {unit} that a cluster can ever have, not the most seen, since a "
+            f"rare large cluster can move a mean over {unit}. One cluster here has {seen:,}",
             code="required" if largest is None else "out_of_range",
         )
     return largest if per == "row" else None

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genbound.bounds.premises.verdicts import summarize
-from genbound.errors import InvalidInput
 from genbound.evaluation.compare.grades import GradeGrid, read_grades
 from genbound.evaluation.compare.ranking import JointRanking
 from genbound.evaluation.compare.request import CompareRequest
 from genbound.evaluation.compare.result import CertifiedPair, CompareResult, RankedModel
+from genbound.evaluation.dependence import checked_largest_cluster
 from genbound.evaluation.measures import about
 from genbound.numerics.notation import Floats, Indices
 from genbound.operations.formula import Premise
@@ -56,7 +56,10 @@ def compare(request: CompareRequest, progress: Progress) -> CompareResult:
     """The answer to a request that `check` has accepted."""
     grid = read_grades(request)
     rank = partial(JointRanking, grid.grades, grid.bound, request.delta, growing=request.growing)
-    ranking = rank(grid.clusters, _largest_cluster(request, grid.clusters))
+    most_items = checked_largest_cluster(
+        grid.clusters, request.per, request.largest_cluster, "items"
+    )
+    ranking = rank(grid.clusters, most_items)
     # Entry (i, j) says that model i beats model j: in the reading asked for, and then in all.
     beats, intervals = ranking.order(progress), ranking.intervals()
     certified, doubts = beats, []
@@ -103,20 +106,6 @@ def compare(request: CompareRequest, progress: Progress) -> CompareResult:
     )
     lines = _describe(result, request, list(dict.fromkeys(doubts)))
     return result.model_copy(update={"summary": summarize("\n".join(lines), grid.warnings)})
-
-
-def _largest_cluster(request: CompareRequest, clusters: Indices | None) -> int | None:
-    if clusters is None:
-        return None
-    largest, seen = request.largest_cluster, int(np.bincount(clusters).max())
-    if (largest is None and request.per == "row") or (largest or seen) < seen:
-        raise InvalidInput(
-            "largest_cluster",
-            "must be the most items that a cluster can ever have, not the most seen, since a rare "
-            f"large cluster can move a mean over items. One cluster here has {seen:,}",
-            code="required" if largest is None else "out_of_range",
-        )
-    return largest if request.per == "row" else None
 
 
 def _other_readings(
