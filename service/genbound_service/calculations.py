@@ -42,7 +42,7 @@ from genbound_workers.store.jobs import Snapshot
 from genbound_workers.store.records import Record, Run
 from genbound_workers.store.retired import experiment_of
 
-TableFormat = Literal["json", "csv", "svg", "png"]
+SweepFormat = Literal["json", "csv", "svg", "png"]
 
 
 def to_json(model: BaseModel) -> bytes:
@@ -99,7 +99,7 @@ def polled_ids(body: JsonBody) -> list[str]:
     return PollRequest.parse(body.fields()).ids
 
 
-def sweep_answer(name: str, body: JsonBody, format: TableFormat) -> bytes:
+def sweep_answer(name: str, body: JsonBody, format: SweepFormat) -> bytes:
     """A sweep's table, or its picture."""
     table = sweep(find_bound(name), Sweep.parse(body.fields()))
     if format == "json":
@@ -116,7 +116,7 @@ def solve_answer(name: str, body: JsonBody) -> bytes:
     return to_json(solve(find_bound(name), Solve.parse(body.fields())))
 
 
-def bound_plot_answer(name: str, body: JsonBody, view: View, format: TableFormat) -> bytes:
+def bound_plot_answer(name: str, body: JsonBody, view: View, format: SweepFormat) -> bytes:
     """The curves through one bound's answer, or their picture."""
     operation = find_bound(name)
     drawn = plot(operation, operation.request.parse(body.fields()), view)

@@ -38,7 +38,7 @@ _MEDIA_TYPES = {str(k): v for k, v in (files.MEDIA_TYPES | plotting.MEDIA_TYPES)
 class SweepQuery(QueryModel):
     """The form of a sweep's answer."""
 
-    format: calculations.TableFormat | None = Field(
+    format: calculations.SweepFormat | None = Field(
         None, description="The table as `json` (the default) or `csv`; its plot as `svg` or `png`."
     )
 
@@ -46,7 +46,7 @@ class SweepQuery(QueryModel):
 class CurveQuery(QueryModel, View, defer_build=False):
     """What a bound's plot shows, and in which form."""
 
-    format: calculations.TableFormat = Field(
+    format: calculations.SweepFormat = Field(
         "json", description="The curves, or the reason for none, as `json`; `csv`, `svg` or `png`."
     )
 
@@ -117,7 +117,7 @@ for _operation in catalogue.in_order("bounds"):
 
 @router.post("/v1/bounds/{name:path}", include_in_schema=False)
 async def unknown_bound(name: str) -> None:
-    """Refuse a name that no route has, and suggest the nearest."""
+    """Refuse a name that no route has, and list the bounds that there are."""
     catalogue.check_name("bounds", name)
 
 

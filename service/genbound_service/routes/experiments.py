@@ -66,7 +66,7 @@ for _operation in catalogue.in_order("experiments"):
 
 @router.post("/v1/experiments/{name}", include_in_schema=False)
 async def unknown_experiment(name: str) -> None:
-    """Refuse a name that no route has, and suggest the nearest."""
+    """Refuse a name that no route has, and list the experiments that there are."""
     catalogue.check_name("experiments", name)
 
 
