@@ -25,7 +25,7 @@ def test_a_function_has_the_fields_the_result_and_the_example_of_its_declaration
         getattr(genbound.experiments, name.replace("-", "_")),
     )
     signature = inspect.signature(function)
-    assert list(signature.parameters) == [*operation.request.model_fields, "progress"]
+    assert set(signature.parameters) == {*operation.request.model_fields, "progress"}
     assert signature.return_annotation is operation.result
     assert pickle.loads(pickle.dumps(function)) is function
     if name != "self-certify":
@@ -80,3 +80,8 @@ def test_a_clients_method_shows_its_own_name_and_answer(client):
     assert (client.bound.__name__, signature.return_annotation) == ("bound", Bound)
     assert list(signature.parameters) == ["self", "name", "fields"]
     assert inspect.iscoroutinefunction(client.bound) == (client is genbound.AsyncClient)
+
+
+def test_the_first_required_data_may_be_given_by_position():
+    encoded = genbound.sparse_encode([[3.0, 0.0]], dictionary=[[1.0, 0.0]], l1=1)
+    assert encoded.codes.toarray().tolist() == [[2.0]]

@@ -92,6 +92,14 @@ class Claim(Subject):
                 "give either `at_least` or `at_most`; for both, make two claims",
                 code="required" if self.at_least is None else "conflict",
             )
+        is_of_worst = NAMES[self.metric][1] == "worst"
+        if is_of_worst and self.definition.is_neutral and self.at_most is not None:
+            raise InvalidInput(
+                "",
+                f"`{self.metric}` is that of the lowest group, so an upper limit on it says "
+                f"nothing of the others; claim `{NAMES[self.metric][0]} in GROUP` for each group",
+                code="ambiguous",
+            )
         return self
 
     @property

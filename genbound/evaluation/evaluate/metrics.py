@@ -36,6 +36,8 @@ class Metric:
     measure: Callable[[ScoredRows, Key], Measure]
     evidence: Callable[[ScoredRows, Key], Evidence]
     higher_is_better: bool = True
+    # True if neither side is better. Its "worst" group is then the lowest only by convention.
+    is_neutral: bool = False
     # `classification` covers several labels a row too.
     task: Task | None = None
     # What it is measured in. Metrics of one unit share a plot.
@@ -345,7 +347,12 @@ METRICS: dict[str, Metric] = {
     ),
     "npv": _share("npv", "negative predictive value", [TN], [TN, FN], always_listed=False),
     "selection_rate": _share(
-        "selection_rate", "selection rate", [TP, FP], [TP, FP, FN, TN], always_listed=False
+        "selection_rate",
+        "selection rate",
+        [TP, FP],
+        [TP, FP, FN, TN],
+        always_listed=False,
+        is_neutral=True,
     ),
     "macro_precision": _class_mean("mean precision", "precision", _mean_of_shares),
     "macro_recall": _MEAN_RECALL,

@@ -151,3 +151,8 @@ def test_every_metric_is_computed_by_its_own_entry():
         "pass_at"
     }
     assert len(set(found.values())) == len(found)
+
+
+def test_a_ceiling_on_the_lowest_selection_rate_is_not_taken_for_one_on_every_group():
+    with refused("ambiguous", "claims.0"):
+        evaluate(FRAUD, "worst_group_selection_rate <= 0.5")
