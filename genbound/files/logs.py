@@ -6,6 +6,7 @@ other fields. A sample that ended in an error, or never ran, has no grade.
 
 import hashlib
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -85,6 +86,8 @@ def _omit(record: Record, keys: Iterable[str]) -> Record:
 # lm-evaluation-harness writes a line for each document and filter.
 
 _HARNESS_FIELDS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps"}
+# The lines do not say which way a metric runs. For the harness's usual ones, higher is better.
+_HARNESS_GRADE = re.compile(r"(.*_)?(acc|accuracy|em|exact_match|f1|pass)([_@].*)?")
 
 
 def _is_lm_eval(content: Any) -> bool:
@@ -105,6 +108,9 @@ def _lm_eval(content: Any, file: PurePath) -> Log:
         metrics = line.get("metrics") or [name for name in line if name not in _HARNESS_FIELDS]
         # F1 and BLEU log a pair, and perplexity a log-likelihood: none is a mean of grades.
         names = [n for n in metrics if isinstance(line[n], int | float) and n != "perplexity"]
+        # Several are a question for the user anyway. A lone one would be taken without asking.
+        if len(names) == 1 and not several_filters and not _HARNESS_GRADE.fullmatch(names[0]):
+            names = []
         own = [*names, "filter", "filtered_resps"] if several_filters else []
         fields = _omit(line, [*own, "arguments"])
         sample = samples.setdefault((item, seen[key]), GradedSample(model, item, {}, fields))

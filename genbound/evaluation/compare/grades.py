@@ -126,7 +126,7 @@ def _items_to_keep(
         return every, [f"{gaps}. Those count as 0."]
     if request.unanswered is None or not len(common):
         other = f'; or to "common", to keep only the {len(common):,} items that every model has'
-        none = ". No item has a grade from every model, so check that the items' ids agree"
+        none = ". No item has a grade from every model: drop such models, or check that ids agree"
         message = (
             f'{gaps}. Set this to "worst", to count those as 0{other if len(common) else none}'
         )

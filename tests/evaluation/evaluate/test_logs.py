@@ -121,3 +121,11 @@ def test_stacked_logs_pool_the_tries_of_a_question_but_not_of_two_tasks_that_sha
         wrong.write_text(text.replace("question", wording))
         result = genbound.evaluate({"dataset": right, "stack": [wrong]}, claims=["pass_at[2] >= 0"])
         assert result.claims[0].estimate == pytest.approx(chance)
+
+
+def test_a_metric_whose_direction_the_log_does_not_give_is_not_taken_for_a_grade(write):
+    log = write([logs.harness_line(doc, toxic=float(bad)) for doc, bad in enumerate(PASSED)])
+    with pytest.raises(genbound.InvalidInput) as caught:
+        genbound.evaluate(log, claims=["accuracy >= 0.8"])
+    assert caught.value.code == "required"
+    assert not genbound.evaluate(log, loss="toxic", claims=["loss <= 0.2"]).passed
