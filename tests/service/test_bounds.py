@@ -5,7 +5,7 @@ import json
 import pytest
 
 import genbound
-from genbound.operations.catalogue import find_bound, names
+from genbound.operations.catalogue import TOPICS, find_bound, names
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,9 @@ def test_json_as_editors_and_curl_send_it(embedded):
 @pytest.mark.parametrize("family", ["bounds", "experiments"])
 def test_the_catalogue_describes_every_operation(embedded, family):
     entries = embedded.http.get(f"/v1/{family}").json()
-    assert [entry["name"] for entry in entries] == names(family)
+    assert sorted(entry["name"] for entry in entries) == names(family)
+    topics = [entry["topic"] for entry in entries]
+    assert topics == sorted(topics, key=list(TOPICS).index)
     for entry in entries:
         assert entry["statement"]
         assert entry["source"]

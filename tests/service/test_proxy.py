@@ -83,8 +83,8 @@ def test_the_page_and_the_api_docs_keep_the_prefix(nginx):
         with page.expect_response(f"{home}v1/bounds"):
             page.goto(home)
         page.route(f"{home}openapi.json", keep_one_path)
-        page.goto(f"{home}docs#/bounds/bound_cmi")
-        route = page.locator("#operations-bounds-bound_cmi")
+        page.goto(f"{home}docs#/papers/bound_cmi")
+        route = page.locator("#operations-papers-bound_cmi")
         route.get_by_role("button", name="Try it out").click()
         with page.expect_response(f"{home}v1/bounds/cmi"):
             route.get_by_role("button", name="Execute").click()

@@ -69,7 +69,9 @@ def _compute(store: Store, snapshot: Snapshot, number: int, progress: Progress) 
 def _check_tries(tries: Tries) -> None:
     if tries.crashed >= MAX_CRASHES or tries.started >= MAX_TRIES:
         kind = Unavailable if tries.store_failed else Crashed
-        raise kind(f"gave up after {tries.started} tries; in the last, {tries.reason}")
+        # This very step is among those started, if its process was slow to get here.
+        count = tries.crashed if tries.crashed >= MAX_CRASHES else tries.started
+        raise kind(f"gave up after {count} tries; in the last, {tries.reason}")
 
 
 class _Job:

@@ -50,7 +50,9 @@ def test_the_stored_model_is_right_on_every_row_that_is_not_paid_for(case, stop)
     data, fields = CASES[case]
     found = certify(data, **fields, **stop)
     predicted = genbound.run("predict", model=found.model, samples=data["x"]).predictions
-    truth = data["y"] == fields["positive_label"] if "positive_label" in fields else data["y"]
+    truth = data["y"]
+    if "positive_label" in fields:
+        predicted, truth = (each == fields["positive_label"] for each in (predicted, truth))
     assert set(np.flatnonzero(predicted != truth)) <= set(found.kept_rows)
     share = found.certificate.terms["share_of_delta"]
     assert share <= (1 / 32 if found.stopped_early else 1)
