@@ -53,6 +53,13 @@ def _normal(*shape: int, seed: int = 0) -> Any:
     return np.random.default_rng(seed).normal(size=shape)
 
 
+def _graded(items: int) -> Fields:
+    """Twenty models' grades on items of varying difficulty."""
+    right = _normal(20, items) + _normal(items, seed=1) + np.linspace(0, 1, 20)[:, None] > 0
+    table = pd.DataFrame({f"model {place}": grades for place, grades in enumerate(right)})
+    return {"table": table, "models": list(table)}
+
+
 def _attack(records: int) -> Fields:
     members = np.random.default_rng(1).permuted(np.tile([[0], [1]], (8, records)), axis=0)
     return {"signals": _normal(16, records) + members / 2, "members": members, "signal": "logit"}
@@ -88,6 +95,7 @@ _WORKLOADS: dict[str, tuple[int, Callable[[int], Fields]]] = {
         1000,
         lambda n: {"train": _labelled(n), "atoms": [32, 64], "l1": [0.1, 0.2], "epochs": 5},
     ),
+    "compare": (10_000, _graded),
     "membership-attack": (10_000, _attack),
     "membership-audit": (
         100_000,

@@ -165,10 +165,10 @@ class _Body:
 
     def _read_as(self, types: list[Any]) -> tuple[list[Any], RowNumber] | None:
         lines, batches, size = array("i"), [], 0
-        for block, batch, found in self._split_blocks(types):
+        for batch, found in self._split_blocks(types):
             if not len(found):
                 continue
-            if batch is None or (pa.int64() in types and self._has_leading_zero(block)):
+            if batch is None:
                 return None
             lines.frombytes(np.asarray(found, np.intc).tobytes())
             batches.append(batch)
@@ -180,12 +180,12 @@ class _Body:
         pa.default_memory_pool().release_unused()
         return columns, lines.__getitem__
 
-    def _split_blocks(self, types: list[Any]) -> Iterator[tuple[Block, Any, Any]]:
-        """Each block with what `_split` gives, in order. Other threads parse a few blocks ahead."""
+    def _split_blocks(self, types: list[Any]) -> Iterator[tuple[Any, Any]]:
+        """What `_split` gives for each block, in order. Other threads parse a few blocks ahead."""
         threads, pending = min(pa.cpu_count(), _MAX_THREADS), deque[Any]()
         with ThreadPoolExecutor(threads) as pool:
             for block in self._blocks():
-                pending.append(pool.submit(lambda b: (b, *self._split(b, types)), block))
+                pending.append(pool.submit(self._split, block, types))
                 if len(pending) > threads:
                     yield pending.popleft().result()
             yield from (each.result() for each in pending)
@@ -193,11 +193,10 @@ class _Body:
     def _has_leading_zero(self, block: Block) -> bool:
         """Whether a cell starts as 007 or 0x7 does. Arrow would read either as 7."""
         data = np.frombuffer(b"\n" + block.data, np.uint8)
-        before, after = data[:-2], data[2:]
-        found = data[1:-1] == ord("0")
-        found &= (before == ord(self.delimiter)) | (before <= ord('"'))
-        found &= (after - ord("0") < 10) | (after | 32 == ord("x"))
-        return bool(found.any())
+        zeros = np.flatnonzero(data[1:-1] == ord("0"))
+        before, after = data[zeros], data[zeros + 2]
+        starts = (before == ord(self.delimiter)) | (before <= ord('"'))
+        return bool((starts & ((after - ord("0") < 10) | (after | 32 == ord("x")))).any())
 
     def _blocks(self) -> Iterator[Block]:
         # Arrow pays for each column of each block, so wide tables get longer blocks.
@@ -213,6 +212,8 @@ class _Body:
 
     def _split(self, block: Block, types: list[Any]) -> tuple[Any, Any]:
         """The columns of a block, or None if they are not of these types, and its rows' lines."""
+        if pa.int64() in types and self._has_leading_zero(block):
+            return None, [block.first_line]
         batch = self._regular(block, types)
         if batch is not None and not _may_have_empty_rows(batch.column(0)):
             return batch, block.first_line + np.arange(block.line_count)
