@@ -26,7 +26,7 @@ from genbound.evaluation.evaluate.reading import ScoredTable
 from genbound.evaluation.evaluate.result import ClaimAnswer, Verdict
 from genbound.evaluation.evaluate.rows import Key, ScoredRows
 from genbound.evaluation.evaluate.summary import describe_claim
-from genbound.evaluation.measures import OPPOSITE, Measure, about, meets
+from genbound.evaluation.measures import OPPOSITE, Measure, about, furthest, meets
 from genbound.operations.formula import BoundValues, Check, Premise, finite_or_none
 
 _FIXED_CLAIMS = Premise("fixed-claims", "The claims were chosen before these rows were scored.")
@@ -46,8 +46,7 @@ def interval(measure: Measure, delta: float, *others: Measure) -> dict[str, floa
 
 
 def _widest(measures: list[Measure], side: Any, delta: float) -> float:
-    limits = [measure.limit(side, delta) for measure in measures]
-    return max(limits) if side == "upper" else min(limits)
+    return furthest((measure.limit(side, delta) for measure in measures), side)
 
 
 def _counted_per_row(rows: ScoredRows) -> ScoredRows:

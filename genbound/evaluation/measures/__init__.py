@@ -25,6 +25,7 @@ from genbound.evaluation.measures.measure import (
     Measure,
     Range,
     about,
+    furthest,
     meets,
     outward,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "about",
     "auc_of",
     "cluster_means",
+    "furthest",
     "judged_mean",
     "mean_f1",
     "mean_of",

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from genbound.evaluation.measures.measure import Measure
+from genbound.evaluation.measures.measure import Measure, furthest
 from genbound.numerics.notation import Floats
 from genbound.operations.formula import Premise
 from genbound.reports.quoting import Direction
@@ -64,7 +64,7 @@ class WorstDeal(Measure):
         share = _SHARE_IF_REDEALT if is_redealt else 1
         limits = [each.limit(side, delta * share, growth) for each in self.deals]
         limits += [each.limit(side, delta, growth) for each in self.undealt]
-        return max(limits) if side == "upper" else min(limits)
+        return furthest(limits, side)
 
 
 def dealt_means(shuffled: NDArray[Any], blocks: int) -> Floats:
@@ -84,4 +84,4 @@ def limit_around(
     if growth != 1:
         # More rows would be dealt anew, so this deal's luck is no part of a forecast.
         return limit - blocks.estimate + estimate
-    return max(limit, estimate) if side == "upper" else min(limit, estimate)
+    return furthest([limit, estimate], side)

@@ -16,7 +16,7 @@ from genbound.evaluation.measures.deals import (
 )
 from genbound.evaluation.measures.derived import Derived
 from genbound.evaluation.measures.means import Mean, Proportion
-from genbound.evaluation.measures.measure import OPPOSITE, POWER, Measure, Range, outward
+from genbound.evaluation.measures.measure import OPPOSITE, POWER, Measure, Range, furthest, outward
 from genbound.numerics.notation import Floats
 from genbound.reports.quoting import Direction
 
@@ -34,15 +34,15 @@ class Extreme(Derived):
     """
 
     def __init__(self, parts: list[Measure], end: Direction, together: bool) -> None:
-        self.pick = max if end == "upper" else min
         known = [part.estimate for part in parts if part.estimate is not None]
         rebuild = partial(Extreme, end=end, together=together)
-        super().__init__(self.pick(known) if known else None, parts, parts[0].possible, rebuild)
+        super().__init__(furthest(known, end) if known else None, parts, parts[0].possible, rebuild)
         self.end, self.together = end, together
 
     def _limit(self, side: Direction, delta: float, growth: float) -> float:
         shares = 1 if self.together or side == self.end else len(self.parts)
-        return float(self.pick(part.limit(side, delta / shares, growth) for part in self.parts))
+        limits = [part.limit(side, delta / shares, growth) for part in self.parts]
+        return float(furthest(limits, self.end))
 
     def growth_to_decide(
         self,
@@ -56,9 +56,8 @@ class Extreme(Derived):
         alone = super().growth_to_decide(side, delta, target, growing, power)
         if alone is None or side != self.end:
             return alone
-        beyond = max if side == "upper" else min
         limits = [part.limit(side, delta, alone / 4) for part in self.parts]
-        near = max(1, sum(beyond(limit, target) == limit for limit in limits))
+        near = max(1, sum(furthest([limit, target], side) == limit for limit in limits))
         return super().growth_to_decide(side, delta, target, growing, 1 - (1 - power) / near)
 
 

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +34,11 @@ UNIT = Range(0.0, 1.0)
 def outward(value: float, side: Direction) -> float:
     """A limit on this side, moved past its rounding error."""
     return float(round_up(value) if side == "upper" else round_down(value))
+
+
+def furthest(values: Iterable[float], side: Direction) -> float:
+    """The value that lies furthest on this side. Of several limits, that is the safest."""
+    return max(values) if side == "upper" else min(values)
 
 
 def meets(limit: float, side: Direction, target: float) -> bool:
