@@ -25,7 +25,10 @@ def test_a_function_has_the_fields_the_result_and_the_example_of_its_declaration
         getattr(genbound.experiments, name.replace("-", "_")),
     )
     signature = inspect.signature(function)
-    assert set(signature.parameters) == {*operation.request.model_fields, "progress"}
+    first, *rest = signature.parameters
+    fields = [*operation.request.model_fields, "progress"]
+    fields.remove(first)
+    assert rest == fields
     assert signature.return_annotation is operation.result
     assert pickle.loads(pickle.dumps(function)) is function
     if name != "self-certify":

@@ -46,24 +46,21 @@ def function_of(experiment: str) -> Callable[..., Any]:
 
 def _signature(operation: Experiment[Any, Any]) -> inspect.Signature:
     """Every field is a keyword. The first required data comes first, and may be positional."""
-    schema, parameters = operation.request.model_json_schema(), list[inspect.Parameter]()
-    has_positional = False
-    for name, field in schema["properties"].items():
-        annotation = " | ".join(dict.fromkeys(_python_types(field, schema.get("$defs", {}))))
-        is_required = name in schema.get("required", ())
-        is_first_data = is_required and annotation == "Data" and not has_positional
-        has_positional |= is_first_data
-        parameters.insert(
-            0 if is_first_data else len(parameters),
-            inspect.Parameter(
-                name,
-                inspect.Parameter.POSITIONAL_OR_KEYWORD
-                if is_first_data
-                else inspect.Parameter.KEYWORD_ONLY,
-                default=inspect.Parameter.empty if is_required else field.get("default"),
-                annotation=annotation,
-            ),
+    schema = operation.request.model_json_schema()
+    required, definitions = schema.get("required", ()), schema.get("$defs", {})
+    parameters = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=inspect.Parameter.empty if name in required else field.get("default"),
+            annotation=" | ".join(dict.fromkeys(_python_types(field, definitions))),
         )
+        for name, field in schema["properties"].items()
+    ]
+    data = (each for each in parameters if each.name in required and each.annotation == "Data")
+    if first := next(data, None):
+        parameters.remove(first)
+        parameters.insert(0, first.replace(kind=inspect.Parameter.POSITIONAL_OR_KEYWORD))
     progress = inspect.Parameter(
         "progress", inspect.Parameter.KEYWORD_ONLY, default=no_progress, annotation="Progress"
     )
